@@ -1,0 +1,57 @@
+//! The folder in which `dev` keeps its keys and its data.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use rand::distr::{Alphanumeric, SampleString};
+use serde::{Deserialize, Serialize};
+
+pub struct Home {
+    pub path: PathBuf,
+    pub keys: Keys,
+    /// Two servers on one append-only file would ruin it.
+    _lock: File,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Keys {
+    pub api_key: String,
+    pub encryption_key: String,
+    pub redis_password: String,
+}
+
+impl Home {
+    pub fn open(path: &Path) -> Result<Self> {
+        let cannot = |what: &str| format!("cannot {what} {}", path.display());
+        DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(|| cannot("create"))?;
+        let lock = File::create(path.join("lock")).with_context(|| cannot("write in"))?;
+        lock.try_lock().ok().with_context(|| format!("another `bullhook dev` is using {}", path.display()))?;
+        if !path.join("keys.json").exists() {
+            let key = || Alphanumeric.sample_string(&mut rand::rng(), 43);
+            let keys = Keys { api_key: key(), encryption_key: key(), redis_password: key() };
+            write_private(&path.join("keys.json"), &serde_json::to_string_pretty(&keys)?)?;
+            if !path.join(".gitignore").exists() {
+                fs::write(path.join(".gitignore"), "*\n")?;
+            }
+        }
+        Ok(Self { keys: Keys::read(path)?, path: path.into(), _lock: lock })
+    }
+}
+
+impl Keys {
+    pub fn read(home: &Path) -> Result<Self> {
+        let file = home.join("keys.json");
+        let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&file)?)?);
+        read().with_context(|| format!("cannot read {}", file.display()))
+    }
+}
+
+pub fn write_private(path: &Path, text: &str) -> Result<()> {
+    use std::{io::Write, os::unix::fs::OpenOptionsExt};
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    Ok(file.write_all(text.as_bytes())?)
+}

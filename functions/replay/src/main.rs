@@ -1,0 +1,8 @@
+use bullhook::platform::{self, Function};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    platform::run(Function::Replay)
+}

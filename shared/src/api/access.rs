@@ -1,0 +1,111 @@
+//! Who is calling. Each handler names the least that it requires by the extractor that it takes.
+
+use std::sync::Arc;
+
+use aws_lc_rs::{
+    constant_time::verify_slices_are_equal,
+    digest::{Digest, SHA256, digest},
+};
+use axum::{
+    extract::FromRequestParts,
+    http::{HeaderMap, header::AUTHORIZATION, request::Parts},
+};
+use secrecy::{ExposeSecret, SecretString};
+
+use super::Api;
+use crate::{
+    config::Config,
+    error::{Error, Result},
+    id::Tenant,
+    tokens,
+};
+
+/// Digests of the deployment's keys, so that comparing takes the same time whatever a guess's length.
+pub(crate) struct Keys {
+    api: Vec<Digest>,
+    send: Vec<Digest>,
+}
+
+impl Keys {
+    pub fn new(config: &Config) -> Self {
+        let digests =
+            |keys: &[SecretString]| keys.iter().map(|key| digest(&SHA256, key.expose_secret().as_bytes())).collect();
+        Self { api: digests(&config.api_keys), send: digests(&config.send_keys) }
+    }
+
+    pub fn is_api_key(&self, token: &str) -> bool {
+        contains(&self.api, token)
+    }
+}
+
+fn contains(keys: &[Digest], token: &str) -> bool {
+    let token = digest(&SHA256, token.as_bytes());
+    keys.iter().fold(false, |found, key| found | verify_slices_are_equal(key.as_ref(), token.as_ref()).is_ok())
+}
+
+pub(crate) fn bearer(headers: &HeaderMap) -> Result<&str> {
+    let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    token.ok_or_else(|| Error::Unauthorized("Authorization: expected Bearer and a key".into()))
+}
+
+pub(super) enum Caller {
+    Operator,
+    /// Holds the send key.
+    Producer,
+    /// Holds a tenant's token.
+    Customer(Tenant),
+}
+
+impl Caller {
+    fn refusal(&self) -> Error {
+        Error::Forbidden(match self {
+            Self::Customer(_) => "a tenant's token is for its endpoints, its events and its dead letters".into(),
+            _ => "the send key may only post events and jobs".into(),
+        })
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for Caller {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
+        let token = bearer(&parts.headers)?;
+        if api.keys.is_api_key(token) {
+            Ok(Self::Operator)
+        } else if contains(&api.keys.send, token) {
+            Ok(Self::Producer)
+        } else if let Some(tenant) = tokens::owner(&api.app.backend.store, token).await? {
+            Ok(Self::Customer(tenant))
+        } else {
+            Err(Error::Unauthorized("Authorization: the key is wrong, or the token has expired".into()))
+        }
+    }
+}
+
+macro_rules! role {
+    ($role:ident, $($caller:pat => $value:expr),+) => {
+        impl FromRequestParts<Arc<Api>> for $role {
+            type Rejection = Error;
+
+            async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
+                match Caller::from_request_parts(parts, api).await? {
+                    $($caller => Ok($value),)+
+                    other => Err(other.refusal()),
+                }
+            }
+        }
+    };
+}
+
+/// The API key.
+pub(super) struct Operator;
+role!(Operator, Caller::Operator => Self);
+
+/// The API key or the send key.
+pub(super) struct Producer;
+role!(Producer, Caller::Operator | Caller::Producer => Self);
+
+/// The API key, which sees every tenant, or a token, which sees the one inside.
+pub(super) struct Owner(pub Option<Tenant>);
+role!(Owner, Caller::Operator => Self(None), Caller::Customer(tenant) => Self(Some(tenant)));

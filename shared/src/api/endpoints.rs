@@ -1,0 +1,215 @@
+//! `/v1/endpoints`
+
+use axum::{Json, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    Routes, State, Stored,
+    access::Owner,
+    extract::{Body, Deadline, Id, Query},
+};
+use crate::{
+    bulk::Replayed,
+    error::{Error, Result},
+    id::{EndpointId, Tenant},
+    outbound::SigningSecret,
+    store::{Cursor, Page, Window},
+    time::{DAY, Span},
+    webhooks::{Endpoint, EndpointChange, EndpointStatus, Resend},
+};
+
+/// The most endpoints that a tenant may have and still add one with its own token.
+const CUSTOMER_ENDPOINTS: u32 = 20;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(create_endpoint, list_endpoints))
+        .routes(routes!(get_endpoint, update_endpoint, delete_endpoint))
+        .routes(routes!(pause_endpoint))
+        .routes(routes!(resume_endpoint))
+        .routes(routes!(test_endpoint))
+        .routes(routes!(rotate_endpoint_secret))
+        .routes(routes!(resend_events))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct EndpointQuery {
+    tenant: Option<Tenant>,
+    #[param(value_type = Option<String>)]
+    cursor: Option<Cursor>,
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rotation {
+    /// How long the old secret signs as well; 24 hours by default.
+    grace: Option<Span>,
+}
+
+impl Rotation {
+    pub fn grace(body: &Body) -> Result<std::time::Duration> {
+        Ok(body.parse_or_empty::<Self>()?.grace.map_or(DAY, |grace| grace.0))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Secret {
+    pub secret: SigningSecret,
+}
+
+/// A customer may not change how much of the deployment its endpoint uses.
+fn change_by(owner: Option<&Tenant>, body: &Body) -> Result<EndpointChange> {
+    let mut change: EndpointChange = body.parse()?;
+    change.tenant = Tenant::within(owner, change.tenant)?;
+    let operators = [
+        ("rate_limit", change.rate_limit.is_some()),
+        ("concurrency", change.concurrency.is_some()),
+        ("timeout", change.timeout.is_some()),
+        ("retry_schedule", change.retry_schedule.is_some()),
+    ];
+    match operators.iter().find(|(_, is_given)| *is_given && owner.is_some()) {
+        Some((field, _)) => Err(Error::Forbidden(format!("{field}: a tenant's token cannot set it"))),
+        None => Ok(change),
+    }
+}
+
+/// Creates an endpoint, or updates the one that has its `external_id`.
+#[utoipa::path(
+    post, path = "/v1/endpoints", tag = "endpoints", request_body = EndpointChange,
+    responses((status = 201, description = "The endpoint, with its secret", body = Endpoint)),
+)]
+async fn create_endpoint(api: State, Owner(owner): Owner, body: Body) -> Result<(StatusCode, Json<Endpoint>)> {
+    let change = change_by(owner.as_ref(), &body)?;
+    let endpoint = api.app.webhooks.registry.create(&change, owner.map(|_| CUSTOMER_ENDPOINTS)).await?;
+    Ok((StatusCode::CREATED, Json(endpoint)))
+}
+
+/// Lists endpoints, newest first.
+#[utoipa::path(
+    get, path = "/v1/endpoints", tag = "endpoints", params(EndpointQuery),
+    responses((status = 200, description = "A page", body = Page<Endpoint>)),
+)]
+async fn list_endpoints(
+    api: State,
+    Owner(owner): Owner,
+    Query(query): Query<EndpointQuery>,
+) -> Result<Json<Page<Endpoint>>> {
+    let tenant = Tenant::within(owner.as_ref(), query.tenant)?;
+    api.app
+        .webhooks
+        .registry
+        .list(tenant.as_ref(), &Window::new(None, None, query.cursor, query.limit)?)
+        .await
+        .map(Json)
+}
+
+/// Reads an endpoint, with its backlog and health.
+#[utoipa::path(
+    get, path = "/v1/endpoints/{id}", tag = "endpoints", params(("id" = String, Path)),
+    responses((status = 200, description = "The endpoint", body = Endpoint)),
+)]
+async fn get_endpoint(api: State, Owner(owner): Owner, Id(id): Id<EndpointId>) -> Result<Json<Endpoint>> {
+    api.app.webhooks.registry.get(&id, owner.as_ref()).await.map(Json)
+}
+
+/// Changes the fields that are given. They apply to its backlog too.
+#[utoipa::path(
+    patch, path = "/v1/endpoints/{id}", tag = "endpoints", params(("id" = String, Path)), request_body = EndpointChange,
+    responses((status = 200, description = "The endpoint", body = Endpoint)),
+)]
+async fn update_endpoint(
+    api: State,
+    Owner(owner): Owner,
+    Id(id): Id<EndpointId>,
+    body: Body,
+) -> Result<Json<Endpoint>> {
+    api.app.webhooks.registry.update(&id, owner.as_ref(), &change_by(owner.as_ref(), &body)?).await.map(Json)
+}
+
+/// Deletes an endpoint, and cancels its backlog.
+#[utoipa::path(
+    delete, path = "/v1/endpoints/{id}", tag = "endpoints", params(("id" = String, Path)),
+    responses((status = 204, description = "Deleted")),
+)]
+async fn delete_endpoint(api: State, Owner(owner): Owner, Id(id): Id<EndpointId>) -> Result<StatusCode> {
+    let registry = &api.app.webhooks.registry;
+    let endpoint = registry.get(&id, owner.as_ref()).await?;
+    registry.delete(&endpoint.tenant.clone(), &[endpoint]).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Stops sending. The endpoint goes on collecting events.
+#[utoipa::path(
+    post, path = "/v1/endpoints/{id}/pause", tag = "endpoints", params(("id" = String, Path)),
+    responses((status = 200, description = "The endpoint", body = Endpoint)),
+)]
+async fn pause_endpoint(api: State, owner: Owner, id: Id<EndpointId>) -> Result<Json<Endpoint>> {
+    set_status(api, owner, id, EndpointStatus::Paused).await
+}
+
+/// Sends again after a pause, a disabling, an open breaker or a `Retry-After`.
+#[utoipa::path(
+    post, path = "/v1/endpoints/{id}/resume", tag = "endpoints", params(("id" = String, Path)),
+    responses((status = 200, description = "The endpoint", body = Endpoint)),
+)]
+async fn resume_endpoint(api: State, owner: Owner, id: Id<EndpointId>) -> Result<Json<Endpoint>> {
+    set_status(api, owner, id, EndpointStatus::Active).await
+}
+
+async fn set_status(
+    api: State,
+    Owner(owner): Owner,
+    Id(id): Id<EndpointId>,
+    status: EndpointStatus,
+) -> Result<Json<Endpoint>> {
+    let change = EndpointChange { status: Some(status), ..EndpointChange::default() };
+    api.app.webhooks.registry.update(&id, owner.as_ref(), &change).await.map(Json)
+}
+
+/// Sends this endpoint alone an `endpoint.test` event.
+#[utoipa::path(
+    post, path = "/v1/endpoints/{id}/test", tag = "endpoints", params(("id" = String, Path)),
+    responses((status = 202, description = "The event's id", body = Stored)),
+)]
+async fn test_endpoint(api: State, Owner(owner): Owner, Id(id): Id<EndpointId>) -> Result<(StatusCode, Json<Stored>)> {
+    let webhooks = &api.app.webhooks;
+    let endpoint = webhooks.registry.get(&id, owner.as_ref()).await?;
+    endpoint.check_enabled()?;
+    Ok((StatusCode::ACCEPTED, Json(Stored { id: webhooks.publisher.send_test(endpoint.tenant, &id).await? })))
+}
+
+/// Makes a new secret. Requests carry both signatures until the grace ends.
+#[utoipa::path(
+    post, path = "/v1/endpoints/{id}/rotate-secret", tag = "endpoints", params(("id" = String, Path)),
+    request_body = Option<Rotation>, responses((status = 200, description = "The new secret", body = Secret)),
+)]
+async fn rotate_endpoint_secret(
+    api: State,
+    Owner(owner): Owner,
+    Id(id): Id<EndpointId>,
+    body: Body,
+) -> Result<Json<Secret>> {
+    let secret = api.app.webhooks.registry.rotate_secret(&id, owner.as_ref(), Rotation::grace(&body)?).await?;
+    Ok(Json(Secret { secret }))
+}
+
+/// Sends stored events again, whether the endpoint got them or missed them.
+#[utoipa::path(
+    post, path = "/v1/endpoints/{id}/resend", tag = "endpoints", params(("id" = String, Path)), request_body = Resend,
+    responses((status = 200, description = "What was done", body = Replayed)),
+)]
+async fn resend_events(
+    api: State,
+    Owner(owner): Owner,
+    Id(id): Id<EndpointId>,
+    Deadline(deadline): Deadline,
+    body: Body,
+) -> Result<Json<Replayed>> {
+    let resent = api.app.webhooks.resend(&id, owner.as_ref(), &body.parse()?, deadline).await?;
+    Ok(Json(resent))
+}

@@ -1,0 +1,101 @@
+//! `/v1/events`
+
+use axum::{Json, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{
+    Routes, State, Stored,
+    access::{Operator, Owner, Producer},
+    extract::{Body, Envelope, Id, Query},
+};
+use crate::{
+    error::{Error, Result},
+    id::{RecordId, Tenant},
+    store::Page,
+    webhooks::{Event, EventQuery, NewEvent},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(send_event, list_events))
+        .routes(routes!(send_events))
+        .routes(routes!(get_event, delete_event))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Batch<'a> {
+    /// Up to 1,000.
+    #[serde(borrow)]
+    events: Vec<NewEvent<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StoredBatch {
+    /// In the order of the request.
+    ids: Vec<RecordId>,
+}
+
+/// Stores an event for delivery to every endpoint that matches it.
+#[utoipa::path(
+    post, path = "/v1/events", tag = "events", request_body = NewEvent,
+    params(("Idempotency-Key" = Option<String>, Header)),
+    responses((status = 202, description = "Stored", body = Stored)),
+)]
+async fn send_event(api: State, _: Producer, envelope: Envelope, body: Body) -> Result<(StatusCode, Json<Stored>)> {
+    let mut event: NewEvent = body.parse()?;
+    event.idempotency_key = envelope.key_with(event.idempotency_key)?;
+    Ok((StatusCode::ACCEPTED, Json(Stored { id: api.app.publish(event, envelope.trace).await? })))
+}
+
+/// Stores a batch of events: all of them, or none.
+#[utoipa::path(
+    post, path = "/v1/events/batch", tag = "events", request_body = Batch,
+    responses((status = 202, description = "Stored", body = StoredBatch)),
+)]
+async fn send_events(
+    api: State,
+    _: Producer,
+    envelope: Envelope,
+    body: Body,
+) -> Result<(StatusCode, Json<StoredBatch>)> {
+    if envelope.idempotency_key.is_some() {
+        return Err(Error::invalid("Idempotency-Key", "in a batch, give each event its own idempotency_key"));
+    }
+    let ids = api.app.publish_all(body.parse::<Batch>()?.events, envelope.trace).await?;
+    Ok((StatusCode::ACCEPTED, Json(StoredBatch { ids })))
+}
+
+/// Lists events, newest first.
+#[utoipa::path(
+    get, path = "/v1/events", tag = "events", params(EventQuery),
+    responses((status = 200, description = "A page", body = Page<Event>)),
+)]
+async fn list_events(
+    api: State,
+    Owner(owner): Owner,
+    Query(mut query): Query<EventQuery>,
+) -> Result<Json<Page<Event>>> {
+    query.tenant = Tenant::within(owner.as_ref(), query.tenant)?;
+    api.app.webhooks.events(&query).await.map(Json)
+}
+
+/// Reads an event, with its deliveries and their attempts.
+#[utoipa::path(
+    get, path = "/v1/events/{id}", tag = "events", params(("id" = String, Path)),
+    responses((status = 200, description = "The event", body = Event)),
+)]
+async fn get_event(api: State, Owner(owner): Owner, Id(id): Id<RecordId>) -> Result<Json<Event>> {
+    api.app.webhooks.event(&id, owner.as_ref()).await.map(Json)
+}
+
+/// Erases an event. What has not been sent is not.
+#[utoipa::path(
+    delete, path = "/v1/events/{id}", tag = "events", params(("id" = String, Path)),
+    responses((status = 204, description = "Erased")),
+)]
+async fn delete_event(api: State, _: Operator, Id(id): Id<RecordId>) -> Result<StatusCode> {
+    api.app.upkeep.erase_event(&id).await.map(|()| StatusCode::NO_CONTENT)
+}

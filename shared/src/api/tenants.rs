@@ -1,0 +1,111 @@
+//! `/v1/tenants`. A tenant needs no creating: it exists once something names it.
+
+use axum::{Json, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{
+    Routes, State,
+    access::Operator,
+    extract::{Body, Deadline, Id},
+};
+use crate::{
+    error::{Error, Result},
+    id::Tenant,
+    time::{HOUR, Span, Timestamp},
+    tokens,
+    webhooks::check_rate,
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(get_tenant, put_tenant, delete_tenant)).routes(routes!(issue_token, revoke_tokens))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct TenantLimits {
+    /// Requests a second, shared by all its endpoints. No limit if left out or null.
+    rate_limit: Option<f64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TenantSettings {
+    id: Tenant,
+    #[schema(value_type = Option<f64>)]
+    rate_limit: Option<Rate>,
+}
+
+#[derive(Serialize)]
+struct Rate(#[serde(serialize_with = "crate::json::shortest")] f64);
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct TokenRequest {
+    /// An hour by default.
+    expires_in: Option<Span>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Token {
+    token: String,
+    expires_at: Timestamp,
+}
+
+/// Reads a tenant's limit.
+#[utoipa::path(
+    get, path = "/v1/tenants/{id}", tag = "tenants", params(("id" = String, Path)),
+    responses((status = 200, description = "The tenant", body = TenantSettings)),
+)]
+async fn get_tenant(api: State, _: Operator, Id(id): Id<Tenant>) -> Result<Json<TenantSettings>> {
+    Ok(Json(TenantSettings { rate_limit: api.app.webhooks.pacer.tenant_limit(&id).await?.map(Rate), id }))
+}
+
+/// Sets a tenant's limit. It applies to its backlog too.
+#[utoipa::path(
+    put, path = "/v1/tenants/{id}", tag = "tenants", params(("id" = String, Path)), request_body = TenantLimits,
+    responses((status = 200, description = "The tenant", body = TenantSettings)),
+)]
+async fn put_tenant(api: State, _: Operator, Id(id): Id<Tenant>, body: Body) -> Result<Json<TenantSettings>> {
+    let rate = body.parse::<TenantLimits>()?.rate_limit.map(check_rate).transpose()?;
+    api.app.webhooks.pacer.limit_tenant(&id, rate).await?;
+    Ok(Json(TenantSettings { id, rate_limit: rate.map(Rate) }))
+}
+
+/// Erases all of a tenant's data.
+#[utoipa::path(
+    delete, path = "/v1/tenants/{id}", tag = "tenants", params(("id" = String, Path)),
+    responses((status = 204, description = "Erased"), (status = 202, description = "Begun; the drain erases the rest")),
+)]
+async fn delete_tenant(
+    api: State,
+    _: Operator,
+    Id(id): Id<Tenant>,
+    Deadline(deadline): Deadline,
+) -> Result<StatusCode> {
+    let is_done = api.app.upkeep.erase_tenant(&id, deadline).await?;
+    Ok(if is_done { StatusCode::NO_CONTENT } else { StatusCode::ACCEPTED })
+}
+
+/// Makes a bearer token for one tenant's endpoints, events and dead letters.
+#[utoipa::path(
+    post, path = "/v1/tenants/{id}/tokens", tag = "tenants", params(("id" = String, Path)),
+    request_body = Option<TokenRequest>, responses((status = 201, description = "The token", body = Token)),
+)]
+async fn issue_token(api: State, _: Operator, Id(id): Id<Tenant>, body: Body) -> Result<(StatusCode, Json<Token>)> {
+    let lifetime = body.parse_or_empty::<TokenRequest>()?.expires_in.map_or(HOUR, |span| span.0);
+    if lifetime.as_secs() == 0 {
+        return Err(Error::invalid("expires_in", "expected \"1s\" or more; a bare number is milliseconds"));
+    }
+    let (token, expires_at) = tokens::issue(&api.app.backend.store, &id, lifetime).await?;
+    Ok((StatusCode::CREATED, Json(Token { token, expires_at })))
+}
+
+/// Revokes all of a tenant's tokens.
+#[utoipa::path(
+    delete, path = "/v1/tenants/{id}/tokens", tag = "tenants", params(("id" = String, Path)),
+    responses((status = 204, description = "Revoked")),
+)]
+async fn revoke_tokens(api: State, _: Operator, Id(id): Id<Tenant>) -> Result<StatusCode> {
+    tokens::revoke_all(&api.app.backend.store, &id).await.map(|()| StatusCode::NO_CONTENT)
+}

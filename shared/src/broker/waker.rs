@@ -1,0 +1,67 @@
+//! Asks the broker for a shift, unless one is on or called. A wake-up is only a hint: the drain covers any that is lost.
+
+use std::{sync::Arc, time::Duration};
+
+use super::Broker;
+use crate::{
+    store::{Script, Store},
+    time::{MINUTE, Timestamp},
+};
+
+/// A shift waits for work that is due within this, and sets a timer for anything later.
+pub(crate) const SOON: Duration = Duration::from_secs(2);
+/// Room for a cold start.
+const EARLY: Duration = Duration::from_millis(500);
+/// SQS delays no message for longer. The shift that it starts sets the next timer.
+const LONGEST_TIMER: Duration = Duration::from_secs(15 * MINUTE.as_secs());
+
+static CALL: Script = Script::new(&[], include_str!("lua/call.lua"));
+static ARM: Script = Script::new(&[], include_str!("lua/arm.lua"));
+
+pub(crate) struct Waker {
+    store: Arc<Store>,
+    broker: Option<Arc<dyn Broker>>,
+}
+
+impl Waker {
+    pub fn new(store: Arc<Store>, broker: Option<Arc<dyn Broker>>) -> Self {
+        Self { store, broker }
+    }
+
+    /// Sees to it that a shift is on by then. Call it after storing the work.
+    pub async fn wake_for(&self, due: Option<Timestamp>) {
+        match due.map(|due| due.since(Timestamp::now())) {
+            Some(wait) if wait <= SOON => self.call_up_to(1).await,
+            Some(_) => self.set_timer(due).await,
+            None => {}
+        }
+    }
+
+    /// Calls one more shift, unless this many are on.
+    pub async fn call_up_to(&self, shifts: u32) {
+        self.ring(&CALL, shifts.into(), self.store.keys.shift_called(), Duration::ZERO).await;
+    }
+
+    /// Never rings at once, so that a shift that can do nothing does not call itself in a tight loop.
+    pub async fn set_timer(&self, due: Option<Timestamp>) {
+        let Some(due) = due else { return };
+        let seconds = (due - EARLY).since(Timestamp::now()).min(LONGEST_TIMER).as_secs().max(1);
+        self.ring(&ARM, seconds, self.store.keys.shift_timer(), Duration::from_secs(seconds)).await;
+    }
+
+    async fn ring(&self, claim: &'static Script, argument: u64, lease: String, after: Duration) {
+        let Some(broker) = &self.broker else { return };
+        let ring = async {
+            if self.store.call(claim).arg(argument).run().await?
+                && let Err(cause) = broker.wake(after).await
+            {
+                self.store.query::<()>(&redis::Cmd::del(lease)).await?;
+                return Err(cause);
+            }
+            Ok(())
+        };
+        if let Err(cause) = ring.await {
+            tracing::warn!(%cause, "no wake-up was sent; the next drain will do the work");
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Every setting, checked once at start-up. `docs/settings.md` describes them.
+
+mod redis;
+mod source;
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
+
+use ipnet::IpNet;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use secrecy::SecretString;
+
+pub(crate) use self::redis::{RedisTarget, Topology};
+use self::source::Setting;
+pub use self::source::Settings;
+use crate::{
+    error::Result,
+    telemetry::{Dialect, LogFilter},
+    time::Span,
+};
+
+/// The most waits that a retry schedule may have.
+pub(crate) const RETRY_LIMIT: usize = 50;
+
+/// A deployment's settings.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(crate) redis: RedisTarget,
+    pub(crate) namespace: String,
+    pub(crate) api_keys: Vec<SecretString>,
+    pub(crate) send_keys: Vec<SecretString>,
+    pub(crate) encryption_keys: Vec<SecretString>,
+    pub(crate) allowed_networks: Vec<IpNet>,
+    /// PEM certificates that receivers may chain to, besides the system's.
+    pub(crate) receiver_ca: Option<Vec<u8>>,
+    pub(crate) retry_schedule: Vec<Span>,
+    pub(crate) breaker_failures: u32,
+    pub(crate) disable_after: Duration,
+    pub(crate) retention: Duration,
+    pub(crate) history_limit: u64,
+    pub(crate) dead_retention: Option<Duration>,
+    pub(crate) shift: Duration,
+    pub(crate) max_shifts: u32,
+    pub(crate) listen: SocketAddr,
+    /// Whether `PORT` is set.
+    pub(crate) has_port: bool,
+    pub(crate) log_filter: LogFilter,
+    pub(crate) log_dialect: Dialect,
+}
+
+impl Config {
+    /// Checks the settings. An error names the one at fault and gives an example.
+    pub fn new(settings: &Settings) -> Result<Self> {
+        const NEW_KEY: &str = "$(openssl rand -hex 32)";
+        let setting = |name, example| settings.get(name, example);
+        let defaulted = |name, default| settings.get(name, default).or_example();
+        let on_cloud_run = settings.text("K_SERVICE").is_some();
+        Ok(Self {
+            api_keys: setting("BULLHOOK_API_KEY", NEW_KEY).required_keys()?,
+            send_keys: setting("BULLHOOK_SEND_KEY", NEW_KEY).keys()?,
+            encryption_keys: setting("BULLHOOK_ENCRYPTION_KEY", NEW_KEY).required_keys()?,
+            redis: redis_target(settings)?,
+            namespace: namespace(defaulted("BULLHOOK_NAMESPACE", "bullhook"))?,
+            allowed_networks: setting("BULLHOOK_ALLOW_NETWORKS", "10.0.0.0/8,127.0.0.1/32").list_with(network)?,
+            receiver_ca: certificates(setting("BULLHOOK_CA_FILE", "ca.pem"), setting("BULLHOOK_CA_PEM", PEM))?,
+            retry_schedule: retry_schedule(defaulted("BULLHOOK_RETRY_SCHEDULE", "30s,2m,10m"))?,
+            breaker_failures: positive(defaulted("BULLHOOK_BREAKER_FAILURES", "20"))?,
+            disable_after: defaulted("BULLHOOK_DISABLE_AFTER", "5d").required::<Span>()?.0,
+            retention: defaulted("BULLHOOK_RETENTION", "7d").required::<Span>()?.0,
+            history_limit: defaulted("BULLHOOK_HISTORY_LIMIT", "1000000").required()?,
+            dead_retention: setting("BULLHOOK_DEAD_RETENTION", "30d").optional::<Span>()?.map(|span| span.0),
+            shift: shift(defaulted("BULLHOOK_SHIFT", "2m"))?,
+            max_shifts: positive(defaulted("BULLHOOK_MAX_SHIFTS", "4"))?,
+            listen: SocketAddr::new(
+                defaulted("BULLHOOK_BIND", if on_cloud_run { "0.0.0.0" } else { "127.0.0.1" }).required()?,
+                defaulted("PORT", "8080").required()?,
+            ),
+            has_port: settings.text("PORT").is_some(),
+            log_filter: defaulted("BULLHOOK_LOG", "info").required()?,
+            log_dialect: if on_cloud_run {
+                Dialect::Google { project: settings.text("GOOGLE_CLOUD_PROJECT").map(Into::into) }
+            } else if settings.text("AWS_LAMBDA_RUNTIME_API").is_some() {
+                Dialect::Aws
+            } else {
+                Dialect::Plain
+            },
+        })
+    }
+}
+
+const PEM: &str = "\"$(cat ca.pem)\"";
+
+fn redis_target(settings: &Settings) -> Result<RedisTarget> {
+    let url = settings.get("REDIS_URL", "redis://127.0.0.1:6379");
+    let host = settings.get("REDIS_HOST", "127.0.0.1");
+    let mut target: RedisTarget = if url.text.is_none() && host.text.is_some() {
+        let port: u16 = settings.get("REDIS_PORT", "6379").or_example().required()?;
+        let name = host.parse_with(|name| name.parse::<IpAddr>().map(ip_host).or_else(|_| url::Host::parse(name)))?;
+        format!("redis://{}:{port}", name.ok_or_else(|| host.missing())?).parse().map_err(|cause| host.wrong(cause))?
+    } else {
+        url.required()?
+    };
+    if let Some(password) = settings.text("REDIS_PASSWORD") {
+        target.password = Some(password.into());
+    }
+    target.ca = certificates(settings.get("REDIS_CA_FILE", "ca.pem"), settings.get("REDIS_CA_PEM", PEM))?;
+    if target.ca.is_some() && !target.tls {
+        return Err(settings.get("REDIS_URL", "rediss://redis.internal:6379").wrong("with a CA it must use rediss://"));
+    }
+    Ok(target)
+}
+
+fn ip_host(address: IpAddr) -> url::Host {
+    match address {
+        IpAddr::V4(address) => url::Host::Ipv4(address),
+        IpAddr::V6(address) => url::Host::Ipv6(address),
+    }
+}
+
+fn namespace(setting: Setting) -> Result<String> {
+    let name: String = setting.required()?;
+    if name.len() > 128 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
+        return Err(setting.wrong("expected up to 128 letters, digits, dots, dashes and underscores"));
+    }
+    Ok(name)
+}
+
+fn network(text: &str) -> Result<IpNet, String> {
+    let single = || text.parse::<IpAddr>().map(IpNet::from);
+    text.parse().or_else(|_| single()).map_err(|_| format!("{text} is neither a CIDR block nor an address"))
+}
+
+fn certificates(file: Setting, inline: Setting) -> Result<Option<Vec<u8>>> {
+    let (setting, pem) = match (file.parse_with(|path| std::fs::read(path))?, inline.text) {
+        (Some(_), Some(_)) => return Err(inline.wrong("give the certificates as a file or as text, not both")),
+        (Some(pem), None) => (file, pem),
+        (None, Some(pem)) => (inline, pem.into()),
+        (None, None) => return Ok(None),
+    };
+    let mut roots = rustls::RootCertStore::empty();
+    match roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten()) {
+        (1.., 0) => Ok(Some(pem)),
+        _ => Err(setting.wrong("expected one or more PEM certificates")),
+    }
+}
+
+fn retry_schedule(setting: Setting) -> Result<Vec<Span>> {
+    let waits = if setting.text == Some("none") { Vec::new() } else { setting.list()? };
+    if waits.len() > RETRY_LIMIT {
+        return Err(setting.wrong(format_args!("it may have at most {RETRY_LIMIT} waits")));
+    }
+    Ok(waits)
+}
+
+fn positive(setting: Setting) -> Result<u32> {
+    setting.required::<std::num::NonZeroU32>().map(Into::into)
+}
+
+fn shift(setting: Setting) -> Result<Duration> {
+    let Span(length) = setting.required()?;
+    if length < Duration::from_secs(2) {
+        return Err(setting.wrong("a shift needs at least 2s"));
+    }
+    Ok(length)
+}

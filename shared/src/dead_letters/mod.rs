@@ -1,0 +1,225 @@
+//! Deliveries and jobs that are out of attempts. Each stays, in BullMQ's failed set too, until it is replayed or deleted.
+
+mod replay;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+
+pub use self::replay::Replay;
+use crate::{
+    backend::Backend,
+    error::{Error, Result},
+    id::{DeliveryId, EndpointId, Kind, Lane, RecordId, Tenant},
+    store::{Attempt, Cursor, Page, Record, Script, State, Window},
+    time::Timestamp,
+    upkeep::Upkeep,
+    webhooks::Webhooks,
+};
+
+static DISCARD: Script = Script::new(&[], include_str!("discard.lua"));
+
+/// A delivery or a job that is out of attempts.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct DeadLetter {
+    /// The delivery's id, or the job's.
+    pub id: String,
+    /// For a delivery.
+    pub event_id: Option<RecordId>,
+    /// For a delivery.
+    pub endpoint_id: Option<EndpointId>,
+    /// For a delivery: the event's type.
+    #[serde(rename = "type")]
+    pub event_type: Option<String>,
+    /// For a job.
+    pub processor: Option<String>,
+    /// Whose it is.
+    pub tenant: Tenant,
+    /// When it died.
+    pub dead_at: Timestamp,
+    /// Why, as a code such as `http_500`, `timeout`, `endpoint_disabled` or `worker_crashed`.
+    pub reason: String,
+    /// In all its runs.
+    pub attempts_made: u32,
+    /// In a list, only the last.
+    pub attempts: Vec<Attempt>,
+    /// The event's payload or the job's arguments. Not in a list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Value>)]
+    pub payload: Option<Box<RawValue>>,
+}
+
+/// Which dead letters to list. The times are those of their deaths.
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct DeadLetterQuery {
+    pub tenant: Option<Tenant>,
+    pub endpoint_id: Option<EndpointId>,
+    pub processor: Option<Lane>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    #[param(value_type = Option<String>)]
+    pub cursor: Option<Cursor>,
+    #[param(minimum = 1, maximum = 1000)]
+    pub limit: Option<usize>,
+}
+
+/// Wherever a method takes an `owner`, only that tenant's deliveries exist. Its jobs are the operator's business.
+pub(crate) struct DeadLetters {
+    backend: Arc<Backend>,
+    webhooks: Arc<Webhooks>,
+    upkeep: Arc<Upkeep>,
+}
+
+struct Filter {
+    tenant: Option<Tenant>,
+    lane: Option<Lane>,
+    kind: Option<Kind>,
+}
+
+impl Filter {
+    fn new(
+        owner: Option<&Tenant>,
+        tenant: &Option<Tenant>,
+        endpoint: &Option<EndpointId>,
+        processor: &Option<Lane>,
+    ) -> Result<Self> {
+        if endpoint.is_some() && processor.is_some() {
+            return Err(Error::invalid("processor", "a dead letter has a processor or an endpoint_id, never both"));
+        }
+        let lane = endpoint.as_ref().map(EndpointId::lane).or_else(|| processor.clone());
+        Ok(Self { tenant: Tenant::within(owner, tenant.clone())?, lane, kind: owner.map(|_| Kind::Event) })
+    }
+}
+
+impl DeadLetters {
+    pub fn new(backend: Arc<Backend>, webhooks: Arc<Webhooks>, upkeep: Arc<Upkeep>) -> Self {
+        Self { backend, webhooks, upkeep }
+    }
+
+    pub async fn list(&self, owner: Option<&Tenant>, query: &DeadLetterQuery) -> Result<Page<DeadLetter>> {
+        let filter = Filter::new(owner, &query.tenant, &query.endpoint_id, &query.processor)?;
+        let window = Window::new(query.since, query.until, query.cursor, query.limit)?;
+        let Page { data: ids, next_cursor } = self.page(&filter, &window).await?;
+        let excerpts = self.backend.store.excerpts(&ids).await?;
+        let letters = excerpts.iter().filter_map(|record| self.describe(record, record.deliveries.keys().next()?));
+        Ok(Page { data: letters.collect::<Result<_>>()?, next_cursor })
+    }
+
+    pub async fn get(&self, owner: Option<&Tenant>, id: &str) -> Result<DeadLetter> {
+        let delivery = self.find_one(owner, id).await?;
+        let mut record = self.backend.store.record(&delivery.record, delivery.record.kind(), owner).await?;
+        let letter = self.describe(&record, &delivery.lane).ok_or_else(|| missing(id))??;
+        Ok(DeadLetter { payload: Some(record.body(&self.backend.vault)?), ..letter })
+    }
+
+    pub async fn delete(&self, owner: Option<&Tenant>, id: &str) -> Result<()> {
+        let delivery = self.find_one(owner, id).await?;
+        if !self.backend.store.call(&DISCARD).arg((&delivery.record, &delivery.lane)).run::<bool>().await? {
+            return Err(missing(id));
+        }
+        self.upkeep.clear_litter().await.map(drop)
+    }
+
+    async fn find_one(&self, owner: Option<&Tenant>, id: &str) -> Result<DeliveryId> {
+        let Ok(name) = id.parse() else { return Err(missing(id)) };
+        let found = self.find(&Filter::new(owner, &None, &None, &None)?, &[name]).await?;
+        found.into_iter().find(|delivery| public_id(delivery) == id).ok_or_else(|| missing(id))
+    }
+
+    /// Those of the named deliveries that are dead and pass the filter.
+    async fn find(&self, filter: &Filter, names: &[Name]) -> Result<Vec<DeliveryId>> {
+        let store = &self.backend.store;
+        let mut ids = Vec::new();
+        for name in names {
+            match name {
+                Name::Delivery(id) => ids.push(id.clone()),
+                Name::Record(id) => {
+                    ids.extend(store.lanes(id).await?.into_iter().map(|lane| DeliveryId { record: id.clone(), lane }))
+                }
+            }
+        }
+        let index = filter.tenant.as_ref().map_or_else(|| store.keys.dead(), |tenant| store.keys.tenant_dead(tenant));
+        self.keep_members(&index, filter, ids).await
+    }
+
+    async fn page(&self, filter: &Filter, window: &Window) -> Result<Page<DeliveryId>> {
+        let (store, keys) = (&self.backend.store, &self.backend.store.keys);
+        let tenants = filter.tenant.as_ref().map_or_else(|| keys.dead(), |tenant| keys.tenant_dead(tenant));
+        let narrowest = filter.lane.as_ref().map_or_else(|| tenants.clone(), |lane| keys.lane_dead(lane));
+        let Page { data, next_cursor } = store.page(&narrowest, window).await?;
+        Ok(Page { data: self.keep_members(&tenants, filter, data).await?, next_cursor })
+    }
+
+    async fn keep_members(&self, index: &str, filter: &Filter, mut ids: Vec<DeliveryId>) -> Result<Vec<DeliveryId>> {
+        ids.retain(|id| {
+            filter.kind.is_none_or(|kind| kind == id.record.kind())
+                && filter.lane.as_ref().is_none_or(|lane| *lane == id.lane)
+        });
+        if ids.is_empty() {
+            return Ok(ids);
+        }
+        let members: Vec<_> = ids.iter().map(DeliveryId::to_string).collect();
+        let scores: Vec<Option<f64>> = self.backend.store.query(redis::cmd("ZMSCORE").arg(index).arg(members)).await?;
+        Ok(ids.into_iter().zip(scores).filter_map(|(id, score)| score.map(|_| id)).collect())
+    }
+
+    /// Nothing if it is no longer dead.
+    fn describe(&self, record: &Record, lane: &Lane) -> Option<Result<DeadLetter>> {
+        let delivery = record.deliveries.get(lane).filter(|delivery| delivery.state == State::Dead)?;
+        let is_event = record.id.kind() == Kind::Event;
+        Some(delivery.attempts(&record.id, &self.backend.vault).map(|attempts| DeadLetter {
+            id: public_id(&DeliveryId { record: record.id.clone(), lane: lane.clone() }),
+            event_id: is_event.then(|| record.id.clone()),
+            endpoint_id: lane.endpoint().filter(|_| is_event),
+            event_type: is_event.then(|| record.type_name.clone()),
+            processor: (!is_event).then(|| record.type_name.clone()),
+            tenant: record.tenant.clone(),
+            dead_at: delivery.place,
+            reason: delivery.cause.clone(),
+            attempts_made: delivery.attempts_made,
+            attempts,
+            payload: None,
+        }))
+    }
+}
+
+/// How a request names dead letters: a delivery's id, a job's, or an event's for all of its dead deliveries.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+enum Name {
+    Delivery(DeliveryId),
+    Record(RecordId),
+}
+
+impl std::str::FromStr for Name {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let name = text.parse().map(Self::Delivery).or_else(|_| text.parse().map(Self::Record));
+        name.map_err(|_| "expected the id of a dead letter or of an event")
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// A job has one delivery, so its own id will do.
+fn public_id(delivery: &DeliveryId) -> String {
+    match delivery.record.kind() {
+        Kind::Event => delivery.to_string(),
+        Kind::Job => delivery.record.to_string(),
+    }
+}
+
+fn missing(id: &str) -> Error {
+    Error::NotFound(format!("dead letter {}", crate::json::brief(id)))
+}

@@ -1,0 +1,75 @@
+//! Dead letters back to pending, with a fresh schedule.
+
+use serde::Deserialize;
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use super::{DeadLetters, Filter, Name};
+use crate::{
+    bulk::{Progress, ReplayCursor, Replayed, check_ids},
+    error::{Error, Result},
+    id::{DeliveryId, EndpointId, Lane, Tenant},
+    store::Page,
+    time::Timestamp,
+    webhooks::Rerun,
+};
+
+/// Which dead letters to replay: by id, by filters, or all. Those given must all hold.
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replay {
+    /// Up to 1,000. An event's id stands for all its dead deliveries.
+    #[schema(value_type = Option<Vec<String>>)]
+    ids: Option<Vec<Name>>,
+    tenant: Option<Tenant>,
+    endpoint_id: Option<EndpointId>,
+    processor: Option<Lane>,
+    /// Those that died at this time or later.
+    since: Option<Timestamp>,
+    /// Those that died at this time or earlier.
+    until: Option<Timestamp>,
+    /// Needed if there is no other filter.
+    #[serde(default)]
+    all: bool,
+    /// Only count them.
+    #[serde(default)]
+    dry_run: bool,
+    /// The `next_cursor` of an answer that stopped short.
+    #[schema(value_type = Option<String>)]
+    cursor: Option<ReplayCursor>,
+}
+
+impl DeadLetters {
+    pub async fn replay(&self, owner: Option<&Tenant>, request: &Replay, deadline: Instant) -> Result<Replayed> {
+        let Replay { ids, tenant, endpoint_id, processor, since, until, all, dry_run, cursor } = request;
+        let filter = Filter::new(owner, tenant, endpoint_id, processor)?;
+        let has_times = since.is_some() || until.is_some();
+        if let Some(ids) = ids {
+            if *all || has_times {
+                return Err(Error::invalid("ids", "they cannot go with all, since or until"));
+            }
+            return self.revive(&self.find(&filter, &check_ids("ids", ids)?).await?, *dry_run).await;
+        }
+        if !(*all || has_times || tenant.is_some() || filter.lane.is_some()) {
+            return Err(Error::invalid(
+                "body",
+                "say what to replay: ids, a filter such as tenant or since, or all: true",
+            ));
+        }
+        let mut progress = Progress::start(&self.backend.store, *since, *until, *cursor, deadline).await?;
+        while let Some(window) = progress.next_window() {
+            let Page { data, next_cursor } = self.page(&filter, &window).await?;
+            progress.advance(self.revive(&data, *dry_run).await?, next_cursor);
+        }
+        Ok(progress.finish())
+    }
+
+    async fn revive(&self, dead: &[DeliveryId], dry_run: bool) -> Result<Replayed> {
+        let mut replayed = 0;
+        for page in dead.chunks(500).filter(|_| !dry_run) {
+            replayed += self.webhooks.pacer.rerun(Rerun::Replay, page).await?;
+            self.upkeep.clear_litter().await?;
+        }
+        Ok(Replayed { matched: dead.len(), replayed, next_cursor: None })
+    }
+}

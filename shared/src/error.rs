@@ -1,0 +1,71 @@
+//! Faults. A receiver or a processor that fails is an outcome, not an error.
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a request was refused or an operation could not finish.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request is not the JSON or the query that the call takes.
+    #[error("{0}")]
+    Malformed(String),
+    /// A field has a value that the call does not accept.
+    #[error("{field}: {cause}")]
+    Invalid { field: String, cause: String },
+    /// A field or a request is over its size limit.
+    #[error("{field}: larger than the limit of {} KiB", limit / 1024)]
+    TooLarge { field: String, limit: usize },
+    /// The caller did not prove who it is.
+    #[error("{0}")]
+    Unauthorized(String),
+    /// The caller may not do this.
+    #[error("{0}")]
+    Forbidden(String),
+    /// The named thing is not there, or is not the caller's.
+    #[error("{0} does not exist")]
+    NotFound(String),
+    /// The request contradicts what is stored.
+    #[error("{0}")]
+    Conflict(String),
+    /// Redis is running short, and this tenant holds the most.
+    #[error("tenant {0} holds more pending work than any other and Redis is running short; retry once it has drained")]
+    OverQuota(String),
+    /// Redis or the broker cannot be used just now. Trying again can succeed.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Stored bytes cannot be decrypted or decoded.
+    #[error("{0}")]
+    Unreadable(String),
+    /// A setting is missing or wrong.
+    #[error("{name} {cause}. Example: {name}={example}")]
+    Setting { name: &'static str, cause: String, example: &'static str },
+    /// A fault in Bullhook or the platform under it.
+    #[error("{0}")]
+    Internal(String),
+}
+
+impl Error {
+    pub(crate) fn invalid(field: impl Into<String>, cause: impl ToString) -> Self {
+        Self::Invalid { field: field.into(), cause: cause.to_string() }
+    }
+
+    /// Names the element of a list in which a field was at fault.
+    pub(crate) fn within(mut self, parent: &str) -> Self {
+        if let Self::Invalid { field, .. } | Self::TooLarge { field, .. } = &mut self {
+            *field = format!("{parent}.{field}");
+        }
+        self
+    }
+}
+
+/// An error and its causes on one line. Network libraries keep the useful part at the bottom.
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+pub(crate) fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}

@@ -1,0 +1,96 @@
+//! What events and jobs have in common on their way in: an id, a sealed body, and a fingerprint to tell repeats by.
+
+use std::{collections::HashMap, time::Duration};
+
+use crate::{
+    backend::Backend,
+    error::{Error, Result},
+    id::{Kind, Label, RecordId, Tenant, digest_of},
+    store::Call,
+    telemetry::TraceParent,
+    time::{Timestamp, micros},
+};
+
+/// A checked request, with nothing of Redis in it yet.
+pub(crate) struct Request<'a> {
+    pub kind: Kind,
+    pub tenant: Tenant,
+    pub type_name: &'a str,
+    pub body: &'a str,
+    pub delay: Duration,
+    pub key: Option<&'a Label>,
+    /// Whose key it is, if not the whole tenant's.
+    pub key_owner: &'a str,
+    /// Whatever else makes two requests differ.
+    pub options: &'a str,
+    pub trace: Option<TraceParent>,
+}
+
+/// An event or a job, ready to be stored any number of times with the effect of once.
+#[derive(Clone)]
+pub(crate) struct Accepted {
+    pub id: RecordId,
+    pub tenant: Tenant,
+    pub type_name: String,
+    /// Empty without an idempotency key.
+    pub fingerprint: String,
+    pub trace: Option<TraceParent>,
+    pub sealed_body: Vec<u8>,
+    pub size: usize,
+    pub delay: Duration,
+    /// Set if it has waited on the broker.
+    pub accepted_at: Option<Timestamp>,
+}
+
+impl Backend {
+    pub fn id_for_key(&self, kind: Kind, tenant: &Tenant, owner: &str, key: &Label) -> RecordId {
+        RecordId::derived(kind, &[&self.config.namespace, tenant.as_str(), owner, key.as_str()].map(str::as_bytes))
+    }
+
+    pub fn accept(&self, request: Request) -> Accepted {
+        let Request { kind, tenant, type_name, body, delay, key, key_owner, options, trace } = request;
+        let (id, fingerprint) = match key {
+            // The key salts the fingerprint, so Redis's contents do not confirm a guessed payload.
+            Some(key) => (
+                self.id_for_key(kind, &tenant, key_owner, key),
+                digest_of(&[key.as_str(), type_name, body, options, &delay.as_millis().to_string()].map(str::as_bytes)),
+            ),
+            None => (RecordId::random(kind), String::new()),
+        };
+        let sealed_body = self.vault.seal(id.as_str(), body.as_bytes());
+        let (type_name, size) = (type_name.into(), body.len());
+        Accepted { id, tenant, type_name, fingerprint, trace, sealed_body, size, delay, accepted_at: None }
+    }
+}
+
+impl Accepted {
+    /// A delay runs from when the request was accepted.
+    pub fn delay_left(&self) -> Duration {
+        self.delay.saturating_sub(self.accepted_at.map_or(Duration::ZERO, |at| Timestamp::now().since(at)))
+    }
+
+    /// Adds the arguments that `record.take_request` reads.
+    pub fn write_to(&self, call: &mut Call) {
+        let trace = self.trace.as_ref().map_or("", TraceParent::as_str);
+        call.arg((&self.id, &self.tenant, &self.type_name, &self.fingerprint, trace, &self.sealed_body));
+        call.arg((self.size, micros(self.delay_left()), self.accepted_at.unwrap_or_default().0));
+    }
+
+    pub fn conflict(&self) -> Error {
+        Error::Conflict(format!("idempotency_key: it already names {}, which was a different request", self.id))
+    }
+}
+
+/// Drops the repeats within one request.
+pub(crate) fn distinct(all: Vec<Accepted>) -> Result<Vec<Accepted>> {
+    let (mut fingerprints, mut kept) = (HashMap::new(), Vec::with_capacity(all.len()));
+    for one in all {
+        let is_keyed = !one.fingerprint.is_empty();
+        match is_keyed.then(|| fingerprints.insert(one.id.clone(), one.fingerprint.clone())).flatten() {
+            Some(first) if first != one.fingerprint => return Err(one.conflict()),
+            Some(_) => {}
+            None => kept.push(one),
+        }
+    }
+    Ok(kept)
+}

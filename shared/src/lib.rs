@@ -1,0 +1,49 @@
+//! A job queue and webhook sender on BullMQ and Redis, made to run as serverless functions.
+//!
+//! [`App`] is the way in, and [`platform`] wires it to Lambda or to HTTP. Imports point down this table, never up:
+//!
+//! | Layer | Modules |
+//! |---|---|
+//! | triggers | `platform`, `api` |
+//! | running it | `app`, `shift` |
+//! | what it does | `webhooks`, `dead_letters`, `upkeep`, `intake`, `bulk` |
+//! | what it runs on | `backend`, `queue`, `broker`, `store`, `outbound` |
+//! | plain values | `config`, `id`, `time`, `json`, `vault`, `telemetry`, `error` |
+
+mod api;
+mod app;
+mod backend;
+mod broker;
+mod bulk;
+mod config;
+mod dead_letters;
+mod error;
+mod id;
+mod intake;
+pub mod json;
+mod outbound;
+pub mod platform;
+mod queue;
+mod shift;
+mod store;
+mod telemetry;
+mod time;
+mod tokens;
+mod upkeep;
+mod vault;
+pub mod webhooks;
+
+pub use self::{
+    app::App,
+    bulk::{ReplayCursor, Replayed},
+    config::{Config, Settings},
+    dead_letters::{DeadLetter, Replay},
+    error::{Error, Result},
+    id::{EndpointId, EventType, Label, RecordId, Tenant, TypePattern},
+    outbound::SigningSecret,
+    shift::ShiftReport,
+    store::{Attempt, Cursor, Page, State},
+    telemetry::TraceParent,
+    time::{Span, Timestamp},
+    vault::Vault,
+};

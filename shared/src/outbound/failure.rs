@@ -1,0 +1,78 @@
+//! Why a request failed, in words that the receiver's owner can act on.
+
+use std::{borrow::Cow, fmt, io, time::Duration};
+
+use reqwest::{
+    StatusCode,
+    header::{HeaderMap, LOCATION},
+};
+
+use crate::{error::causes, json::brief, time::Span};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Failure {
+    /// Holds nothing of the user's, so it may go in logs and in BullMQ.
+    pub code: Cow<'static, str>,
+    /// For the encrypted log of attempts.
+    pub reason: String,
+}
+
+impl Failure {
+    pub fn new(code: &'static str, reason: impl Into<String>) -> Self {
+        Self { code: code.into(), reason: reason.into() }
+    }
+
+    pub fn timeout(limit: Duration) -> Self {
+        Self::new("timeout", format!("timeout: no reply within {}", Span(limit)))
+    }
+
+    pub(super) fn of_status(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
+        let reason = match headers.get(LOCATION) {
+            _ if status.is_success() => return None,
+            Some(target) if status.is_redirection() => {
+                format!(
+                    "HTTP {status}: a redirect to {}, which is not followed",
+                    brief(String::from_utf8_lossy(target.as_bytes()))
+                )
+            }
+            _ => format!("HTTP {status}"),
+        };
+        Some(Self { code: format!("http_{}", status.as_u16()).into(), reason })
+    }
+
+    pub(super) fn of(error: &reqwest::Error, limit: Duration) -> Self {
+        if error.is_timeout() {
+            return Self::timeout(limit);
+        }
+        causes(error).find_map(Self::recognise).unwrap_or_else(|| {
+            let root = causes(error).last().unwrap_or(error);
+            Self::new("connection", format!("connection failed: {root}"))
+        })
+    }
+
+    fn recognise(cause: &(dyn std::error::Error + 'static)) -> Option<Self> {
+        if let Some(failure) = cause.downcast_ref::<Self>() {
+            return Some(failure.clone());
+        }
+        if let Some(tls) = cause.downcast_ref::<rustls::Error>() {
+            return Some(Self::new("tls", format!("TLS handshake failed: {tls}")));
+        }
+        let error = cause.downcast_ref::<io::Error>()?;
+        match error.kind() {
+            io::ErrorKind::ConnectionRefused => Some(Self::new("connection_refused", "connection refused")),
+            io::ErrorKind::ConnectionReset | io::ErrorKind::ConnectionAborted | io::ErrorKind::BrokenPipe => {
+                Some(Self::new("connection_reset", "connection reset by the receiver"))
+            }
+            // `io::Error::source` skips the error that it wraps.
+            _ => Self::recognise(error.get_ref()?),
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)
+    }
+}
+
+impl std::error::Error for Failure {}

@@ -1,0 +1,111 @@
+//! The functions as HTTP services, for Cloud Run and anywhere else that is not Lambda.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json, Router,
+    extract::{Request, State},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+    serve::ListenerExt,
+};
+use serde::Serialize;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    time::Instant,
+};
+
+use super::Function;
+use crate::{
+    api::{self, Body, Deadline, Keys, bearer, with_problem_fallbacks},
+    app::App,
+    error::{Error, Result},
+    telemetry::{self, Dialect},
+};
+
+/// Just past the time that a stopping shift takes.
+const GRACE_ON_STOP: Duration = Duration::from_secs(9);
+
+struct Private {
+    app: Arc<App>,
+    keys: Keys,
+    function: Function,
+}
+
+pub(super) fn router(app: &Arc<App>, function: Function) -> Router {
+    let router = if function == Function::Enqueue {
+        api::router(app.clone())
+    } else {
+        let private = Private { app: app.clone(), keys: Keys::new(&app.backend.config), function };
+        with_problem_fallbacks(health().route("/", post(invoke).with_state(Arc::new(private))))
+    };
+    // Cloud Run takes the CPU away once a request is answered.
+    let is_throttled = matches!(app.backend.config.log_dialect, Dialect::Google { .. });
+    if is_throttled || function != Function::Enqueue { router.layer(middleware::from_fn(flush_logs)) } else { router }
+}
+
+pub(super) fn health() -> Router {
+    Router::new().route("/health", get(api::health))
+}
+
+/// Opens the port that the settings name.
+pub fn bind(app: &App) -> Result<TcpListener> {
+    let address = app.backend.config.listen;
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let listener = socket.listen(1024)?;
+        std::io::Result::Ok((listener.local_addr()?, listener))
+    };
+    let (address, listener) = bind().map_err(|cause| Error::Setting {
+        name: "PORT",
+        cause: format!("is not usable: cannot listen on {address}: {cause}"),
+        example: "8081",
+    })?;
+    tracing::info!(%address, "listening");
+    Ok(listener)
+}
+
+pub(super) async fn serve(app: &App, listener: TcpListener, router: Router) -> Result<()> {
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    let serving = axum::serve(listener, router).with_graceful_shutdown(app.stopping.clone().cancelled_owned());
+    let overdue = async {
+        app.stopping.cancelled().await;
+        tokio::time::sleep(GRACE_ON_STOP).await;
+    };
+    tokio::select! {
+        served = serving => served.map_err(|cause| Error::Internal(format!("the server stopped: {cause}"))),
+        () = overdue => Ok(()),
+    }
+}
+
+async fn flush_logs(request: Request, next: Next) -> Response {
+    let response = next.run(request).await;
+    telemetry::flush();
+    response
+}
+
+async fn invoke(State(private): State<Arc<Private>>, request: Request) -> Result<Response> {
+    if !private.keys.is_api_key(bearer(request.headers())?) {
+        return Err(Error::Unauthorized("Authorization: expected the API key".into()));
+    }
+    let body = Body::read(request, crate::json::REQUEST_LIMIT).await?;
+    // A caller that hangs up must not cut a shift off in the middle.
+    let work = tokio::spawn(async move { private.run(body).await });
+    work.await.map_err(|panic| Error::Internal(panic.to_string()))?
+}
+
+impl Private {
+    async fn run(&self, body: Body) -> Result<Response> {
+        fn answer(value: impl Serialize) -> Response {
+            Json(value).into_response()
+        }
+        let deadline = Instant::now() + self.app.backend.config.shift;
+        match self.function {
+            Function::Replay => self.app.replay(&body.parse()?, Deadline::well_before(deadline).0).await.map(answer),
+            _ => self.app.drain(deadline).await.map(answer),
+        }
+    }
+}

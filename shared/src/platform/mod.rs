@@ -1,0 +1,120 @@
+//! Wires an [`App`] to what invokes it: Lambda's runtime where there is one, and HTTP anywhere else.
+
+mod http;
+#[cfg(feature = "aws")]
+mod lambda;
+
+use std::{fmt::Display, process::ExitCode, sync::Arc};
+
+use futures::future::OptionFuture;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+
+pub use self::http::bind;
+use crate::{
+    api,
+    app::App,
+    config::{Config, Settings},
+    error::{Error, Result},
+    telemetry,
+};
+
+/// The four functions of a deployment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Function {
+    /// The HTTP API.
+    Enqueue,
+    /// A shift and the upkeep, on a schedule.
+    Drain,
+    /// A shift, woken by the broker.
+    Deliver,
+    /// Replays dead letters.
+    Replay,
+}
+
+/// What a resident process does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The API alone.
+    Api,
+    /// A worker and the upkeep.
+    Worker,
+    /// All of it.
+    Both,
+}
+
+/// A function's whole `main`.
+pub fn run(function: Function) -> ExitCode {
+    main(async move {
+        let settings = Settings::from_env();
+        let is_lambda = settings.text("AWS_LAMBDA_RUNTIME_API").is_some();
+        let app = start(settings).await?;
+        match is_lambda {
+            #[cfg(feature = "aws")]
+            true => lambda::serve(app, function).await,
+            #[cfg(not(feature = "aws"))]
+            true => Err(Error::Internal("this build lacks the aws feature, which Lambda needs".into())),
+            false => {
+                stop_on_signal(&app)?;
+                http::serve(&app, bind(&app)?, http::router(&app, function)).await
+            }
+        }
+    })
+}
+
+/// Runs a program to its end, and reports its error if it has one.
+pub fn main<E: Display>(program: impl Future<Output = Result<(), E>>) -> ExitCode {
+    // One thread can keep a Redis busy, and spends no CPU handing work to another.
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().expect("the system refused a runtime");
+    let outcome = runtime.block_on(program);
+    // A DNS lookup that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    telemetry::flush();
+    outcome.map_or_else(
+        |error| {
+            eprintln!("bullhook: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+/// Checks the settings, starts the log and makes the app.
+pub async fn start(settings: Settings) -> Result<Arc<App>> {
+    let config = Config::new(&settings)?;
+    telemetry::init(&config.log_filter, &config.log_dialect);
+    Ok(App::new(config))
+}
+
+/// Stays resident until SIGTERM or SIGINT.
+pub async fn serve(app: Arc<App>, role: Role) -> Result<()> {
+    // A worker needs no port, but Cloud Run takes a container that does not open `PORT` for a failed one.
+    let listener = (role != Role::Worker || app.backend.config.has_port).then(|| bind(&app)).transpose()?;
+    serve_on(app, role, listener).await
+}
+
+/// [`serve`], on a listener that the caller has from [`bind`].
+pub async fn serve_on(app: Arc<App>, role: Role, listener: Option<TcpListener>) -> Result<()> {
+    stop_on_signal(&app)?;
+    let router = if role == Role::Worker { http::health() } else { api::router(app.clone()) };
+    let server = OptionFuture::from(listener.map(|listener| http::serve(&app, listener, router)));
+    let worker = OptionFuture::from((role != Role::Api).then(|| app.work()));
+    let (server, worker) = tokio::join!(server, worker);
+    server.into_iter().chain(worker).collect()
+}
+
+fn stop_on_signal(app: &Arc<App>) -> Result<()> {
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let mut signals =
+            signal(kind).map_err(|cause| Error::Internal(format!("cannot listen for signals: {cause}")))?;
+        let app = app.clone();
+        tokio::spawn(async move {
+            signals.recv().await;
+            app.stop();
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,227 @@
+//! BullMQ, behind the one module that imports it and knows its traps.
+
+mod quarantine;
+mod worker;
+
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use bullmq::{
+    BulkJob, JobOptions, Queue, QueueKeys, QueueOptions,
+    options::{RedisConnectionOptions, TlsCerts},
+    redis_connection::RedisConnection,
+};
+use futures::future::try_join_all;
+use redis::RedisResult;
+use secrecy::ExposeSecret;
+use tokio::sync::Mutex;
+
+pub(crate) use self::{
+    quarantine::Quarantine,
+    worker::{ActiveJob, Floor, Verdict, Worker, WorkerPlan},
+};
+use crate::{
+    config::{RedisTarget, Topology},
+    error::{Error, Result},
+    store::{Module, Session, Store},
+    time::Timestamp,
+};
+
+/// Lets a script see and promote parked jobs.
+pub(crate) const LUA: &[Module] = &[("parking", include_str!("parking.lua"))];
+
+/// A parked job is one delayed until the year 2100.
+const PARKED_UNTIL: Timestamp = Timestamp(4_102_444_800_000_000);
+/// BullMQ scores a delayed job as its due time in milliseconds, times this.
+const SCORES_PER_MILLI: f64 = 4096.0;
+/// How many jobs are added or removed within one timeout.
+const CHUNK: usize = 500;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct QueueName {
+    pub prefix: String,
+    pub name: String,
+}
+
+impl QueueName {
+    fn keys(&self) -> QueueKeys {
+        QueueKeys::new(&self.name, Some(&self.prefix))
+    }
+}
+
+impl fmt::Display for QueueName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+/// A job to add. Adding an id that the queue already has does nothing.
+#[derive(Clone)]
+pub(crate) struct NewJob {
+    name: &'static str,
+    data: serde_json::Value,
+    options: JobOptions,
+}
+
+impl NewJob {
+    pub fn new(id: String, name: &'static str, data: serde_json::Value) -> Self {
+        Self { name, data, options: JobOptions::new().job_id(id) }
+    }
+
+    pub fn delayed(mut self, delay: Duration) -> Self {
+        self.options = self.options.delay(delay);
+        self
+    }
+
+    /// The job waits in the delayed set until a script promotes it.
+    pub fn parked(self) -> Self {
+        self.delayed(PARKED_UNTIL.since(Timestamp::now()))
+    }
+}
+
+/// How much a queue holds, and when it next needs a worker.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Outlook {
+    pub waiting: u64,
+    pub active: u64,
+    pub delayed: u64,
+    pub failed: u64,
+    pub next_due: Option<Timestamp>,
+}
+
+impl Outlook {
+    pub fn is_due(&self) -> bool {
+        self.next_due.is_some_and(|due| due <= Timestamp::now())
+    }
+}
+
+/// Every BullMQ queue, over one connection that follows the store's.
+pub(crate) struct Queues {
+    store: Arc<Store>,
+    open: Mutex<Option<Open>>,
+}
+
+struct Open {
+    session: Weak<Session>,
+    connection: RedisConnection,
+    queues: HashMap<QueueName, Arc<Queue>>,
+}
+
+impl Queues {
+    pub fn new(store: Arc<Store>) -> Self {
+        Self { store, open: Mutex::default() }
+    }
+
+    /// One of this namespace's own queues.
+    pub fn own(&self, name: impl Into<String>) -> QueueName {
+        QueueName { prefix: self.store.keys.tag().into(), name: name.into() }
+    }
+
+    pub async fn add(&self, name: &QueueName, jobs: &[NewJob]) -> Result<()> {
+        for chunk in jobs.chunks(CHUNK) {
+            let bulk = |job: &NewJob| BulkJob::with_options(job.name, &job.data, job.options.clone());
+            self.with(name, |queue| async move { queue.add_bulk(chunk.iter().map(bulk).collect()).await }).await?;
+        }
+        Ok(())
+    }
+
+    /// Says of each job whether it is gone. One that a worker holds stays.
+    pub async fn remove(&self, name: &QueueName, ids: &[String]) -> Result<Vec<bool>> {
+        let remove_all = |queue: Arc<Queue>| async move {
+            try_join_all(ids.iter().map(|id| queue.remove_without_children(id))).await
+        };
+        self.with(name, remove_all).await
+    }
+
+    pub async fn outlook(&self, name: &QueueName) -> Result<Outlook> {
+        let keys = name.keys();
+        let mut reads = redis::pipe();
+        reads
+            .llen(keys.wait())
+            .zcard(keys.prioritized())
+            .llen(keys.active())
+            .zcard(keys.delayed())
+            .zcard(keys.failed());
+        reads.zrange_withscores(keys.delayed(), 0, 0).hexists(keys.meta(), "paused");
+        let (waiting, prioritized, active, delayed, failed, soonest, is_paused): (
+            u64,
+            u64,
+            _,
+            _,
+            _,
+            Vec<(String, f64)>,
+            bool,
+        ) = self.store.pipeline(&reads).await?;
+        let waiting = waiting + prioritized;
+        let soonest = soonest.first().map(|(_, score)| Timestamp((score / SCORES_PER_MILLI) as i64 * 1000));
+        let next_due = match waiting {
+            _ if is_paused => None,
+            0 => soonest.filter(|&due| due < PARKED_UNTIL - crate::time::YEAR),
+            _ => Some(Timestamp::now()),
+        };
+        Ok(Outlook { waiting, active, delayed, failed, next_due })
+    }
+
+    /// Makes one blocked worker look at the queue.
+    pub async fn nudge(&self, name: &QueueName) -> Result<()> {
+        self.store.query(&redis::Cmd::zadd(name.keys().marker(), "0", 0)).await
+    }
+
+    /// Runs BullMQ calls under the store's timeout and reconnection: left alone, the crate waits 40 s for a dead Redis.
+    async fn with<T, F>(&self, name: &QueueName, operation: impl Fn(Arc<Queue>) -> F) -> Result<T>
+    where
+        F: Future<Output = bullmq::Result<T>>,
+    {
+        let operation = &operation;
+        let attempt =
+            |session| async move { split(async { operation(self.queue(&session, name).await?).await }.await) };
+        self.store.attempt(attempt).await?
+    }
+
+    async fn queue(&self, session: &Arc<Session>, name: &QueueName) -> bullmq::Result<Arc<Queue>> {
+        let mut guard = self.open.lock().await;
+        let open = match &mut *guard {
+            Some(open) if open.session.as_ptr() == Arc::as_ptr(session) => open,
+            stale => stale.insert(Open {
+                session: Arc::downgrade(session),
+                connection: RedisConnection::new_managed_only(&connection_options(&session.target)).await?,
+                queues: HashMap::new(),
+            }),
+        };
+        if let Some(queue) = open.queues.get(name) {
+            return Ok(queue.clone());
+        }
+        let options = QueueOptions::new().prefix(&name.prefix);
+        let queue = Arc::new(Queue::with_connection(&name.name, open.connection.clone(), options).await?);
+        open.queues.insert(name.clone(), queue.clone());
+        Ok(queue)
+    }
+}
+
+/// Sets Redis's faults, which the store deals with, apart from BullMQ's refusals.
+fn split<T>(result: bullmq::Result<T>) -> RedisResult<Result<T>> {
+    match result {
+        Err(bullmq::Error::Redis(fault)) => Err(fault),
+        other => Ok(other.map_err(|refusal| Error::Internal(format!("BullMQ refused: {refusal}")))),
+    }
+}
+
+fn connection_options(target: &RedisTarget) -> RedisConnectionOptions {
+    let mut options = RedisConnectionOptions {
+        username: target.username.clone(),
+        password: target.password.as_ref().map(|password| password.expose_secret().into()),
+        tls: target.tls,
+        tls_certs: target.ca.clone().map(|pem| TlsCerts { root_cert: Some(pem), ..TlsCerts::default() }),
+        ..RedisConnectionOptions::default()
+    };
+    let at = |options: RedisConnectionOptions, (host, port): &(String, u16)| options.host(host).port(*port);
+    if target.topology == Topology::Cluster {
+        options.cluster_nodes = target.nodes.iter().map(|node| at(options.clone(), node).effective_url()).collect();
+        return options;
+    }
+    at(options, &target.nodes[0]).db(target.database)
+}

@@ -1,0 +1,224 @@
+//! A BullMQ worker that starts and stops cleanly within a short shift.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bullmq::{WorkerOptions, types::RemoveOnFinish, worker::WorkerEvent};
+use futures::{FutureExt, future::BoxFuture};
+use tokio::time::sleep;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{PARKED_UNTIL, QueueName, Queues, connection_options, split};
+use crate::{
+    error::{Error, Result},
+    store::Session,
+    time::Timestamp,
+};
+
+/// How long a dead worker keeps its jobs.
+const LOCK: Duration = Duration::from_secs(10);
+const RENEW_LOCK_EVERY: Duration = Duration::from_secs(3);
+/// All workers of a queue share one stall check, so a long interval on any would hold up the rest.
+const STALL_CHECK_EVERY: Duration = Duration::from_millis(200);
+
+/// Does one job.
+type Handler = Arc<dyn Fn(ActiveJob) -> BoxFuture<'static, Result<Verdict>> + Send + Sync>;
+
+/// What BullMQ is to do with a job. Its event stream is not encrypted, so a reason is a code and never a user's text.
+#[derive(Debug)]
+pub(crate) enum Verdict {
+    Complete,
+    /// To the failed set, whatever attempts are left.
+    Fail(String),
+    /// Back to waiting, with no attempt spent.
+    HandBack,
+    /// Nothing: the handler has moved the job, or no longer holds it.
+    Leave,
+}
+
+pub(crate) struct WorkerPlan {
+    pub queue: QueueName,
+    pub slots: usize,
+    /// The longest that a job may take.
+    pub longest_job: Duration,
+    handler: Handler,
+}
+
+impl WorkerPlan {
+    /// If `handle` ends in an error, the job's lock runs out and it starts again with no attempt spent.
+    pub fn new<F>(
+        queue: QueueName,
+        slots: usize,
+        longest_job: Duration,
+        handle: impl Fn(ActiveJob) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Verdict>> + Send + 'static,
+    {
+        Self { queue, slots, longest_job, handler: Arc::new(move |job| Box::pin(handle(job))) }
+    }
+}
+
+/// What a shift shares with all its workers.
+#[derive(Default)]
+pub(crate) struct Floor {
+    /// Once cancelled, no job starts.
+    pub last_call: CancellationToken,
+    /// Once cancelled, jobs that have started give up.
+    pub out_of_time: CancellationToken,
+    pub jobs_taken: AtomicU64,
+}
+
+/// A job that this process holds the lock of.
+#[derive(Clone)]
+pub(crate) struct ActiveJob {
+    job: Arc<bullmq::Job>,
+    floor: Arc<Floor>,
+}
+
+impl ActiveJob {
+    pub fn id(&self) -> &str {
+        self.job.id()
+    }
+
+    /// Rises each time that any worker takes this job, which makes it a fencing token.
+    pub fn start_number(&self) -> u32 {
+        self.job.attempts_started()
+    }
+
+    /// Nothing if the shift must end first. The handler then gives the job up, with no attempt spent.
+    pub async fn in_time<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.floor.out_of_time.run_until_cancelled(work).await
+    }
+
+    /// Moves the job to the delayed set with no attempt spent. The verdict is then [`Verdict::Leave`].
+    pub async fn postpone(&self, until: Timestamp) -> Result<()> {
+        let moved = self.job.move_to_delayed(until.millis()).await;
+        moved.map_err(|cause| Error::Unavailable(format!("BullMQ could not postpone {}: {cause}", self.id())))
+    }
+
+    pub async fn park(&self) -> Result<()> {
+        self.postpone(PARKED_UNTIL).await
+    }
+
+    /// The crate renews locks one round trip at a time, and no job can start or end meanwhile. Here each slow job renews
+    /// its own.
+    async fn keep_locked(&self) -> std::convert::Infallible {
+        loop {
+            sleep(RENEW_LOCK_EVERY).await;
+            let token = self.job.token().unwrap_or_default();
+            if let Err(cause) = self.job.extend_lock(token, LOCK.as_millis() as u64).await {
+                tracing::debug!(job_id = self.id(), %cause, "lock not renewed");
+            }
+        }
+    }
+}
+
+pub(crate) struct Worker {
+    queue: QueueName,
+    inner: Arc<bullmq::Worker>,
+    session: Weak<Session>,
+    running: TaskTracker,
+    /// Holds one token, which the crate drops once none of its tasks is left.
+    alive: TaskTracker,
+}
+
+impl Worker {
+    pub async fn start(queues: &Queues, plan: &WorkerPlan, floor: &Arc<Floor>) -> Result<Self> {
+        let (running, alive) = (TaskTracker::new(), TaskTracker::new());
+        let open = |session: Arc<Session>| {
+            let (running, alive, handler) = (running.clone(), alive.token(), plan.handler.clone());
+            let floor = floor.clone();
+            let process = move |job, _| {
+                let _ = &alive;
+                running.track_future(run(handler.clone(), ActiveJob { job: Arc::new(job), floor: floor.clone() }))
+            };
+            async move {
+                let worker = bullmq::Worker::with_options(&plan.queue.name, process, options(plan, &session)).await;
+                split(worker.map(|worker| (Arc::new(worker), Arc::downgrade(&session))))
+            }
+        };
+        let (inner, session) = queues.store.attempt(open).await??;
+        tokio::spawn(discard_events(inner.clone()));
+        Ok(Self { queue: plan.queue.clone(), inner, session, running, alive })
+    }
+
+    pub fn running(&self) -> usize {
+        self.running.len()
+    }
+
+    /// Once the store has reconnected, this worker may be talking to a dead socket or a former primary.
+    pub fn shares(&self, session: &Arc<Session>) -> bool {
+        self.session.as_ptr() == Arc::as_ptr(session)
+    }
+
+    /// Stops taking jobs, and returns once those in hand are done with.
+    pub async fn close(self, queues: &Queues) {
+        // With a short timeout `close` strands jobs. With a long one it waits out a blocking read, unless that is woken.
+        let wake_reader = async {
+            for pause in (0..).map(|round: u32| Duration::from_millis(1 << round.min(8))) {
+                sleep(pause).await;
+                let _ = queues.nudge(&self.queue).await;
+            }
+        };
+        tokio::select! {
+            _ = self.inner.close(u32::MAX.into()) => {}
+            () = wake_reader => {}
+        }
+        drop(self.inner);
+        self.alive.close();
+        self.alive.wait().await;
+    }
+}
+
+fn options(plan: &WorkerPlan, session: &Session) -> WorkerOptions {
+    WorkerOptions::new()
+        .connection(connection_options(&session.target))
+        .prefix(&plan.queue.prefix)
+        .concurrency(plan.slots)
+        .lock_duration(LOCK)
+        .skip_lock_renewal()
+        .stalled_interval(STALL_CHECK_EVERY)
+        // The record counts crashes, and tells a job that kills its worker from its neighbours.
+        .max_stalled_count(u32::MAX)
+        .drain_delay(Duration::from_secs(1))
+        .run_retry_delay(Duration::from_millis(200))
+        .remove_on_complete(RemoveOnFinish::Bool(true))
+}
+
+async fn run(handler: Handler, job: ActiveJob) -> bullmq::Result<serde_json::Value> {
+    match decide(handler, job).await {
+        Verdict::Complete => Ok(serde_json::Value::Null),
+        Verdict::Fail(reason) => Err(bullmq::Error::Unrecoverable(reason)),
+        Verdict::HandBack => Err(bullmq::Error::RateLimited { delay_ms: 0 }),
+        Verdict::Leave => Err(bullmq::Error::Delayed),
+    }
+}
+
+async fn decide(handler: Handler, job: ActiveJob) -> Verdict {
+    if job.floor.last_call.is_cancelled() {
+        return Verdict::HandBack;
+    }
+    job.floor.jobs_taken.fetch_add(1, Relaxed);
+    // After a panic the crate would leave the job active.
+    let outcome = tokio::select! {
+        biased;
+        outcome = AssertUnwindSafe(handler(job.clone())).catch_unwind() => outcome,
+        never = job.keep_locked() => match never {},
+    };
+    outcome.unwrap_or_else(|_| Ok(Verdict::Fail("panic".into()))).unwrap_or_else(|cause| {
+        tracing::error!(job_id = job.id(), %cause, "job interrupted; it will start again");
+        Verdict::Leave
+    })
+}
+
+/// The crate's event channel has no bound.
+async fn discard_events(worker: Arc<bullmq::Worker>) {
+    while !matches!(worker.next_event().await, None | Some(WorkerEvent::Closed)) {}
+}

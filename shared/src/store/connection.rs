@@ -1,0 +1,132 @@
+//! Opens a connection to one server, a cluster, or the master that sentinels name.
+
+use std::time::Duration;
+
+use redis::{
+    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, Pipeline,
+    RedisConnectionInfo, RedisFuture, RedisResult, TlsCertificates, Value,
+    aio::{ConnectionLike, MultiplexedConnection},
+    cluster::ClusterClient,
+    cluster_async::ClusterConnection,
+    io::tcp::TcpSettings,
+};
+use secrecy::ExposeSecret;
+
+use crate::config::{RedisTarget, Topology};
+
+const SENTINEL_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub enum Connection {
+    Single(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+/// Connects, and says to what: sentinels are replaced by their current master.
+pub(super) async fn open(target: &RedisTarget) -> RedisResult<(Connection, RedisTarget)> {
+    let mut target = target.clone();
+    if let Topology::Sentinel { master } = &target.topology {
+        let asked = target.nodes.iter().map(|sentinel| Box::pin(ask_sentinel(&target, sentinel, master)));
+        let (master, _) = futures::future::select_ok(asked).await?;
+        target = RedisTarget { topology: Topology::Single, nodes: vec![master], ..target.clone() };
+    }
+    let connection = if target.topology == Topology::Cluster {
+        Connection::Cluster(open_cluster(&target).await?)
+    } else {
+        Connection::Single(open_node(&target, &target.nodes[0], login(&target)).await?)
+    };
+    Ok((connection, target))
+}
+
+async fn ask_sentinel(target: &RedisTarget, sentinel: &(String, u16), master: &str) -> RedisResult<(String, u16)> {
+    let ask = async |login| {
+        let mut connection = open_node(target, sentinel, login).await?;
+        connection.set_response_timeout(SENTINEL_TIMEOUT);
+        redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(master).query_async(&mut connection).await
+    };
+    // Sentinels either are open or share the servers' login, and refuse a password that they do not need.
+    match ask(RedisConnectionInfo::default()).await {
+        Err(error) if error.code() == Some("NOAUTH") => ask(login(target).set_db(0)).await,
+        answer => answer,
+    }
+}
+
+async fn open_node(
+    target: &RedisTarget,
+    node: &(String, u16),
+    login: RedisConnectionInfo,
+) -> RedisResult<MultiplexedConnection> {
+    let address = address(target, node)?.set_redis_settings(login);
+    let client = match certificates(target) {
+        Some(certificates) => Client::build_with_tls(address, certificates)?,
+        None => Client::open(address)?,
+    };
+    // `Store` has the timeouts.
+    let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+    client.get_multiplexed_async_connection_with_config(&config).await
+}
+
+async fn open_cluster(target: &RedisTarget) -> RedisResult<ClusterConnection> {
+    let nodes = target.nodes.iter().map(|node| Ok(address(target, node)?.set_redis_settings(login(target))));
+    let mut builder = ClusterClient::builder(nodes.collect::<RedisResult<Vec<_>>>()?).tcp_settings(tcp()).retries(2);
+    if let Some(certificates) = certificates(target) {
+        builder = builder.certs(certificates);
+    }
+    builder.build()?.get_async_connection().await
+}
+
+fn address(target: &RedisTarget, (host, port): &(String, u16)) -> RedisResult<ConnectionInfo> {
+    let address = if target.tls {
+        ConnectionAddr::TcpTls { host: host.clone(), port: *port, insecure: false, tls_params: None }
+    } else {
+        ConnectionAddr::Tcp(host.clone(), *port)
+    };
+    Ok(address.into_connection_info()?.set_tcp_settings(tcp()))
+}
+
+fn login(target: &RedisTarget) -> RedisConnectionInfo {
+    let mut login = RedisConnectionInfo::default().set_db(target.database.into()).set_skip_set_lib_name();
+    if let Some(username) = &target.username {
+        login = login.set_username(username);
+    }
+    if let Some(password) = &target.password {
+        login = login.set_password(password.expose_secret());
+    }
+    login
+}
+
+fn certificates(target: &RedisTarget) -> Option<TlsCertificates> {
+    target.ca.clone().map(|pem| TlsCertificates { client_tls: None, root_cert: Some(pem) })
+}
+
+fn tcp() -> TcpSettings {
+    TcpSettings::default().set_nodelay(true)
+}
+
+impl ConnectionLike for Connection {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        match self {
+            Self::Single(connection) => connection.req_packed_command(command),
+            Self::Cluster(connection) => connection.req_packed_command(command),
+        }
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        all: &'a Pipeline,
+        skip: usize,
+        take: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        match self {
+            Self::Single(connection) => connection.req_packed_commands(all, skip, take),
+            Self::Cluster(connection) => connection.req_packed_commands(all, skip, take),
+        }
+    }
+
+    fn get_db(&self) -> i64 {
+        match self {
+            Self::Single(connection) => connection.get_db(),
+            Self::Cluster(connection) => connection.get_db(),
+        }
+    }
+}

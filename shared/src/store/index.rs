@@ -1,0 +1,163 @@
+//! Pages through the indexes. Each is a sorted set whose scores are distinct times, so a cursor is just a time.
+
+use std::{collections::HashMap, hash::Hash, time::Duration};
+
+use redis::FromRedisValue;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use super::{Script, State, Store};
+use crate::{
+    error::{Error, Result},
+    id::{Lane, RecordId, Tenant},
+    time::Timestamp,
+};
+
+const PAGE: usize = 50;
+const PAGE_LIMIT: usize = 1000;
+const PAGE_BYTES: usize = 1024 * 1024;
+/// A search for something rare answers what it has by then, with a cursor.
+const SEARCH_TIME: Duration = Duration::from_secs(1);
+
+static FIND: Script = Script::new(&[], include_str!("lua/find.lua"));
+
+/// Part of a list. A page may be short, or empty, and still have a next one.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    /// Newest first.
+    pub data: Vec<T>,
+    /// Pass it as `cursor` to go on. Null at the end.
+    #[schema(value_type = Option<String>)]
+    pub next_cursor: Option<Cursor>,
+}
+
+/// The last entry that a page reached.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Cursor(pub(crate) i64);
+
+impl TryFrom<String> for Cursor {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self).map_err(|_| "expected the next_cursor of an earlier answer")
+    }
+}
+
+impl From<Cursor> for String {
+    fn from(cursor: Cursor) -> Self {
+        cursor.0.to_string()
+    }
+}
+
+/// A stretch of an index. Both times are inclusive.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Window {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub cursor: Option<Cursor>,
+    pub limit: usize,
+    pub oldest_first: bool,
+}
+
+impl Window {
+    pub fn new(
+        since: Option<Timestamp>,
+        until: Option<Timestamp>,
+        cursor: Option<Cursor>,
+        limit: Option<usize>,
+    ) -> Result<Self> {
+        if since.zip(until).is_some_and(|(since, until)| since > until) {
+            return Err(Error::invalid("since", "it is later than until"));
+        }
+        let limit = limit.unwrap_or(PAGE);
+        if !(1..=PAGE_LIMIT).contains(&limit) {
+            return Err(Error::invalid("limit", format_args!("expected 1 to {PAGE_LIMIT}")));
+        }
+        Ok(Self { since, until, cursor, limit, oldest_first: false })
+    }
+
+    /// The lowest and the highest score that are left.
+    pub fn bounds(&self) -> (i64, i64) {
+        let (lowest, highest) = (self.since.map_or(0, |time| time.0), self.until.map_or(i64::MAX, |time| time.0));
+        match self.cursor {
+            Some(Cursor(last)) if self.oldest_first => (lowest.max(last.saturating_add(1)), highest),
+            Some(Cursor(last)) => (lowest, highest.min(last.saturating_sub(1))),
+            None => (lowest, highest),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct RecordFilter<'a> {
+    pub type_name: Option<&'a str>,
+    pub lane: Option<Lane>,
+    pub state: Option<State>,
+}
+
+impl Store {
+    pub async fn page<T: FromRedisValue>(&self, index: &str, window: &Window) -> Result<Page<T>> {
+        let (lowest, highest) = window.bounds();
+        let mut range = redis::cmd("ZRANGE");
+        range.arg(index);
+        if window.oldest_first {
+            range.arg((lowest, highest))
+        } else {
+            range.arg((highest, lowest, "REV"))
+        };
+        range.arg(("BYSCORE", "WITHSCORES", "LIMIT", 0, window.limit + 1));
+        let mut entries: Vec<(T, f64)> = self.query(&range).await?;
+        let has_more = entries.len() > window.limit;
+        entries.truncate(window.limit);
+        let next_cursor = entries.last().filter(|_| has_more).map(|(_, score)| Cursor(*score as i64));
+        Ok(Page { data: entries.into_iter().map(|(member, _)| member).collect(), next_cursor })
+    }
+
+    /// All of a hash or a sorted set, read with `HSCAN` or `ZSCAN` so that Redis is never held for long.
+    pub async fn scan<K: FromRedisValue + Eq + Hash>(&self, command: &str, key: &str) -> Result<HashMap<K, String>> {
+        let (mut all, mut cursor) = (HashMap::new(), 0);
+        loop {
+            let (next, page): (u64, HashMap<K, String>) =
+                self.query(redis::cmd(command).arg((key, cursor, "COUNT", 1000))).await?;
+            all.extend(page);
+            cursor = next;
+            if cursor == 0 {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Every tenant that has a record.
+    pub async fn tenants(&self) -> Result<Vec<Tenant>> {
+        let mut tenants = self.scan("ZSCAN", &self.keys.usage()).await?;
+        tenants.extend(self.scan::<Tenant>("ZSCAN", &self.keys.history_size()).await?);
+        Ok(tenants.into_keys().collect())
+    }
+
+    pub async fn time(&self) -> Result<Timestamp> {
+        // A script, so that a cluster asks the node that holds our keys.
+        static NOW: Script = Script::new(&[], "return require('script').now");
+        self.call(&NOW).run().await.map(Timestamp)
+    }
+
+    /// Records that match, newest first. Every index costs each event a write, so filters read records instead.
+    pub async fn find(&self, index: &str, mut window: Window, filter: &RecordFilter<'_>) -> Result<Page<RecordId>> {
+        let (give_up, mut data, mut bytes) = (Instant::now() + SEARCH_TIME, Vec::new(), 0);
+        loop {
+            let (lowest, highest) = window.bounds();
+            let mut call = self.call(&FIND);
+            call.arg((index, highest, lowest, window.limit - data.len()));
+            call.arg(filter.type_name.unwrap_or_default());
+            call.arg((filter.lane.as_ref().map_or("", Lane::as_str), filter.state.map_or("", State::as_str)));
+            let (ids, size, reached): (Vec<RecordId>, usize, Option<f64>) = call.run().await?;
+            data.extend(ids);
+            bytes += size;
+            window.cursor = reached.map(|score| Cursor(score as i64));
+            if window.cursor.is_none() || data.len() == window.limit || bytes >= PAGE_BYTES || Instant::now() > give_up
+            {
+                return Ok(Page { data, next_cursor: window.cursor });
+            }
+        }
+    }
+}

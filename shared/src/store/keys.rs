@@ -1,0 +1,84 @@
+//! The name of every key. Rust and Lua both get theirs from this one table; `docs/storage.md` describes them.
+
+use std::fmt::Display;
+
+/// Key names within one namespace. The braces are Redis Cluster's hash tag, so one script can touch any of them.
+#[derive(Clone, Debug)]
+pub(crate) struct Keys {
+    tag: String,
+}
+
+impl Keys {
+    pub fn new(namespace: &str) -> Self {
+        Self { tag: format!("{{{namespace}}}") }
+    }
+
+    /// What every key starts with, BullMQ's too.
+    pub fn tag(&self) -> &str {
+        &self.tag
+    }
+}
+
+macro_rules! keys {
+    ($($single:ident = $name:literal;)* --- $($each:ident = $before:literal id $after:literal;)*) => {
+        #[allow(dead_code, reason = "many keys are used from Lua alone")]
+        impl Keys {
+            $(pub fn $single(&self) -> String {
+                format!(concat!("{}:", $name), self.tag)
+            })*
+            $(pub fn $each(&self, id: impl Display) -> String {
+                format!(concat!("{}:", $before, "{}", $after), self.tag, id)
+            })*
+        }
+
+        pub(super) const LUA: &str = concat!(
+            "local tag = KEYS[1]\nreturn {\n",
+            $(stringify!($single), " = tag .. ':", $name, "',\n",)*
+            $(stringify!($each), " = function(id) return tag .. ':", $before, "' .. id .. '", $after, "' end,\n",)*
+            "}"
+        );
+    };
+}
+
+// A tenant's name may hold colons. Its keys stay apart because each ends in a qualifier that holds none.
+keys! {
+    format = "format";
+    events = "events";
+    jobs = "jobs";
+    endpoints = "endpoints";
+    dead = "dead";
+    litter = "litter";
+    erasing = "erasing";
+    notices = "notices";
+    usage = "usage";
+    history_size = "history:size";
+    history_oldest = "history:oldest";
+    totals = "stats:totals";
+    gate = "gate:state";
+    granted = "gate:granted";
+    due = "gate:due";
+    shifts = "shifts:roster";
+    shift_called = "shifts:called";
+    shift_timer = "shifts:timer";
+    upkeep = "upkeep";
+    ---
+    record = "record:" id "";
+    tombstone = "record:" id ":gone";
+    endpoint = "endpoint:" id ":config";
+    lane = "lane:" id ":state";
+    line = "lane:" id ":line";
+    lane_dead = "lane:" id ":dead";
+    tenant_events = "tenant:" id ":events";
+    tenant_jobs = "tenant:" id ":jobs";
+    tenant_history = "tenant:" id ":history";
+    tenant_dead = "tenant:" id ":dead";
+    tenant_endpoints = "tenant:" id ":endpoints";
+    tenant_external_ids = "tenant:" id ":external";
+    tenant_routes = "tenant:" id ":routes";
+    tenant_routes_version = "tenant:" id ":version";
+    tenant_gate = "tenant:" id ":gate";
+    tenant_turns = "tenant:" id ":turns";
+    tenant_tokens = "tenant:" id ":tokens";
+    tenant_erased = "tenant:" id ":erased";
+    minute = "stats:minute:" id "";
+}

@@ -1,0 +1,62 @@
+-- Looks through a bounded stretch of an index, newest first, for records that match a filter.
+-- Arguments: the index, its highest and lowest score, how many are wanted; a type, a lane and a state, each empty for any.
+-- Reply: the ids; their size in all; the last score looked at, or false at the index's end.
+local keys = require('keys')
+local record = require('record')
+local script = require('script')
+
+local index, highest, lowest = script.take(3)
+local wanted = script.number()
+local type_name, lane, state = script.take(3)
+
+--- A page stays within what a function may answer, and a call within a few milliseconds.
+local BYTES, READS = 2e6, 1000
+
+---@param delivery Delivery
+---@return boolean
+local function is_in_state(delivery)
+  local is_delayed = delivery.state == 'waiting' and delivery.place > script.now
+  return state == '' or state == (is_delayed and 'delayed' or delivery.state)
+end
+
+local reads = 0
+
+---@param id string
+---@return Header? header if the record matches
+local function match(id)
+  local delivery, header = record.delivery(id, lane)
+  if not header or (type_name ~= '' and header.type ~= type_name) then
+    return nil
+  elseif lane ~= '' then
+    return delivery and is_in_state(delivery) and header or nil
+  elseif state == '' then
+    return header
+  elseif header.open == 0 and state ~= 'completed' and state ~= 'cancelled' then
+    return nil
+  end
+  local deliveries = record.deliveries(id, header)
+  reads = reads + #deliveries
+  for _, each in ipairs(deliveries) do
+    if is_in_state(each) then
+      return header
+    end
+  end
+  return nil
+end
+
+local has_filter = type_name .. lane .. state ~= ''
+local stretch = redis.call('ZRANGE', index, highest, lowest, 'BYSCORE', 'REV', 'WITHSCORES',
+  'LIMIT', '0', script.text((has_filter and READS or wanted) + 1))
+local ids, bytes = {}, 0
+for position = 1, #stretch, 2 do
+  if #ids == wanted or bytes >= BYTES or reads >= READS then
+    return { ids, bytes, stretch[position - 1] }
+  end
+  local id = stretch[position]
+  local header = match(id)
+  reads = reads + 1
+  if header then
+    ids[#ids + 1], bytes = id, bytes + header.size + 512 * redis.call('HLEN', keys.record(id))
+  end
+end
+return { ids, bytes, false }

@@ -1,0 +1,111 @@
+//! Lua scripts, put together from modules that `require` each other.
+
+use std::sync::OnceLock;
+
+use redis::{Arg, Cmd, ErrorKind, FromRedisValue, ParsingError, RedisResult, ServerErrorKind, ToRedisArgs, Value};
+
+use super::{Store, connection::Connection, keys};
+use crate::{error::Result, time::Timestamp};
+
+/// A Lua module's name and source.
+pub(crate) type Module = (&'static str, &'static str);
+
+const EVERYWHERE: &[Module] =
+    &[("keys", keys::LUA), ("script", include_str!("lua/script.lua")), ("record", include_str!("lua/record.lua"))];
+
+/// Redis has no `require`. This one runs a module on its first use in a call.
+const REQUIRE: &str = "local sources, loaded = {}, {}
+local function require(name)
+  loaded[name] = loaded[name] or sources[name]()
+  return loaded[name]
+end
+";
+
+pub(crate) struct Script {
+    libraries: &'static [&'static [Module]],
+    main: &'static str,
+    assembled: OnceLock<(String, String)>,
+}
+
+impl Script {
+    /// `main` may require `keys`, `script`, `record` and the modules of `libraries`.
+    pub const fn new(libraries: &'static [&'static [Module]], main: &'static str) -> Self {
+        Self { libraries, main, assembled: OnceLock::new() }
+    }
+
+    fn source_and_hash(&self) -> &(String, String) {
+        self.assembled.get_or_init(|| {
+            let modules = EVERYWHERE.iter().chain(self.libraries.iter().copied().flatten());
+            let modules: String =
+                modules.map(|(name, source)| format!("function sources.{name}()\n{source}\nend\n")).collect();
+            let source = [REQUIRE, &modules, self.main].concat();
+            let hash = redis::Script::new(&source).get_hash().to_owned();
+            (source, hash)
+        })
+    }
+}
+
+/// One run of a script, while its arguments are gathered.
+pub(crate) struct Call<'a> {
+    store: &'a Store,
+    script: &'static Script,
+    command: Cmd,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(store: &'a Store, script: &'static Script) -> Self {
+        let mut command = redis::cmd("EVALSHA");
+        command.arg(&script.source_and_hash().1).arg(1).arg(store.keys.tag());
+        Self { store, script, command }
+    }
+
+    /// A tuple or a slice adds one argument for each element.
+    pub fn arg(&mut self, value: impl ToRedisArgs) -> &mut Self {
+        self.command.arg(value);
+        self
+    }
+
+    pub async fn run<T: FromRedisValue>(&self) -> Result<T> {
+        self.store.attempt(|session| async move { self.run_on(&mut session.connection()).await }).await
+    }
+
+    async fn run_on<T: FromRedisValue>(&self, connection: &mut Connection) -> RedisResult<T> {
+        match self.command.query_async(connection).await {
+            // Unlike SCRIPT LOAD, EVAL needs only the one node of a cluster that holds our keys.
+            Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
+                let mut command = redis::cmd("EVAL");
+                command.arg(&self.script.source_and_hash().0);
+                for argument in self.command.args_iter().skip(2) {
+                    if let Arg::Simple(bytes) = argument {
+                        command.arg(bytes);
+                    }
+                }
+                command.query_async(connection).await
+            }
+            reply => reply,
+        }
+    }
+}
+
+/// A reply's list of unlike values, read one by one.
+pub(crate) struct Row(std::vec::IntoIter<Value>);
+
+impl Row {
+    pub fn of(value: Value) -> Result<Self, ParsingError> {
+        Ok(Self(value.into_sequence().map_err(|_| "expected a list")?.into_iter()))
+    }
+
+    pub fn take<T: FromRedisValue>(&mut self) -> Result<T, ParsingError> {
+        T::from_redis_value(self.0.next().unwrap_or(Value::Nil))
+    }
+}
+
+/// When something is due, by this machine's clock. Scripts answer a wait, so the two clocks need not agree.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Due(pub Option<Timestamp>);
+
+impl FromRedisValue for Due {
+    fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
+        Ok(Self(Option::<i64>::from_redis_value(value)?.map(|wait| Timestamp(Timestamp::now().0 + wait))))
+    }
+}

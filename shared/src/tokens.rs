@@ -1,0 +1,46 @@
+//! Bearer tokens for one tenant. Redis holds only their digests, each until it expires.
+
+use std::time::Duration;
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
+
+use crate::{
+    error::Result,
+    id::{Tenant, digest_of},
+    store::Store,
+    time::Timestamp,
+};
+
+const PREFIX: &str = "bht_";
+const RANDOM_BYTES: usize = 24;
+
+/// A token is random bytes, and then its tenant's name.
+pub(crate) async fn issue(store: &Store, tenant: &Tenant, lifetime: Duration) -> Result<(String, Timestamp)> {
+    let token = [&rand::random::<[u8; RANDOM_BYTES]>(), tenant.as_str().as_bytes()].concat();
+    let token = [PREFIX, &BASE64.encode(token)].concat();
+    let (key, now) = (store.keys.tenant_tokens(tenant), Timestamp::now());
+    let mut writes = redis::pipe();
+    writes.atomic().zrembyscore(&key, 0, now.0).zadd(&key, digest_of(&[token.as_bytes()]), (now + lifetime).0);
+    for unless in ["NX", "GT"] {
+        writes.cmd("EXPIRE").arg((&key, lifetime.as_secs() + 1, unless));
+    }
+    store.pipeline::<()>(&writes).await?;
+    Ok((token, now + lifetime))
+}
+
+pub(crate) async fn revoke_all(store: &Store, tenant: &Tenant) -> Result<()> {
+    store.query(&redis::Cmd::del(store.keys.tenant_tokens(tenant))).await
+}
+
+/// Whose token this is, if it is a live one.
+pub(crate) async fn owner(store: &Store, token: &str) -> Result<Option<Tenant>> {
+    let Some(tenant) = claimed_tenant(token) else { return Ok(None) };
+    let lookup = redis::Cmd::zscore(store.keys.tenant_tokens(&tenant), digest_of(&[token.as_bytes()]));
+    let expiry: Option<f64> = store.query(&lookup).await?;
+    Ok(expiry.filter(|&expiry| Timestamp(expiry as i64) > Timestamp::now()).map(|_| tenant))
+}
+
+fn claimed_tenant(token: &str) -> Option<Tenant> {
+    let bytes = BASE64.decode(token.strip_prefix(PREFIX)?).ok()?;
+    std::str::from_utf8(bytes.get(RANDOM_BYTES..)?).ok()?.parse().ok()
+}

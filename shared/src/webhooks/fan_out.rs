@@ -1,0 +1,28 @@
+//! The `EVENT_PROCESSING` job: makes the deliveries of an event that matches many endpoints.
+
+use super::{
+    pacing::{LUA, Pacer},
+    routes::Routes,
+    ticket::About,
+};
+use crate::{backend::Backend, error::Result, id::RecordId, store::Script};
+
+const ENDPOINTS_PER_CALL: usize = 500;
+
+static FAN_OUT: Script = Script::new(LUA, include_str!("lua/fan_out.lua"));
+
+/// Safe to repeat. Endpoints made after the event do not get it.
+pub(super) async fn fan_out(
+    backend: &Backend,
+    pacer: &Pacer,
+    routes: &Routes,
+    id: &RecordId,
+    event: &About,
+) -> Result<()> {
+    let table = routes.fresh(&event.tenant).await?;
+    let matching = table.matching(&event.event_type).into_iter().filter(|route| route.created <= event.created);
+    for lanes in matching.map(|route| &route.lane).collect::<Vec<_>>().chunks(ENDPOINTS_PER_CALL) {
+        pacer.apply(backend.store.call(&FAN_OUT).arg((id, lanes.len())).arg(lanes)).await?;
+    }
+    Ok(())
+}

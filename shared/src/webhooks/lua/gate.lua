@@ -1,0 +1,373 @@
+-- The gate decides whose turn it is. BullMQ holds the jobs; the gate holds their order.
+--
+-- Each endpoint has a lane. A pending delivery is in exactly one of three places:
+--
+--   in line    its job is parked, and its id waits in the lane's line, by the time it is due
+--   granted    its job is on its way to a worker
+--   started    a worker has booked it a slot in time, and sends it then
+--
+-- Granted and started deliveries are "out". Few are ever out, so no backlog reaches BullMQ's shared waiting list.
+-- A script loads lanes, changes them, and ends with `gate.run`, which grants what may go and saves what changed.
+local keys = require('keys')
+local limits = require('limits')
+local parking = require('parking')
+local record = require('record')
+local script = require('script')
+
+local gate = {}
+
+local now = script.now
+--- A grant this old is checked on, in case whoever was to add or park its job has died.
+gate.CHECK_AFTER = 2 * script.SECOND
+
+---@class Lane: Health
+---@field tenant string
+---@field created number
+---@field revision integer of the endpoint's settings; 0 for a fan-out, which has none
+---@field concurrency integer
+---@field spacing number between two requests
+---@field last_slot number the time booked last
+---@field lag? number how long the last request waited for its connection
+---@field waiting integer in line
+---@field out integer
+---@field unstarted integer granted, and not yet started
+---@field granted_at? number
+---@field has_promoted? boolean some of the unstarted were parked
+---@field has_turn? boolean it is on its tenant's list of turns
+---@field due? number when to look at it again
+
+---@class Tenant
+---@field rate? number requests a second, if it has a limit
+---@field spacing? number between two requests
+---@field last_slot number
+---@field out integer
+---@field unstarted integer
+---@field turns integer lanes on the list of turns in Redis
+---@field due? number
+
+--- What this call knows of a lane and does not store.
+---@class Visit
+---@field id string
+---@field lane Lane
+---@field arrivals Delivery[] new and due, so perhaps never in line
+---@field in_line integer due, at the head of the line
+---@field ready? integer both of those, less the grants
+---@field grants integer
+
+---@type table<string, Visit>, Visit[]
+local visit_of, visits = {}, {}
+---@type table<string, Tenant>, string[], table<string, string[]>
+local tenants, tenant_names, new_turns = {}, {}, {}
+---@type table[], string[], number?
+local jobs_to_add, to_promote, soonest = {}, {}, nil
+
+---@param key string
+---@return table?
+local function load(key)
+  local packed = redis.call('GET', key)
+  return packed and cmsgpack.unpack(packed) or nil
+end
+
+---@param key string
+---@param state table
+---@param is_needed boolean
+local function save(key, state, is_needed)
+  if is_needed then
+    redis.call('SET', key, cmsgpack.pack(state))
+  else
+    redis.call('DEL', key)
+  end
+end
+
+---@type Room
+local room = load(keys.gate) or { out = 0, crowded_at = 0 }
+gate.room = room
+
+---@param name string
+---@return Tenant
+function gate.tenant(name)
+  if not tenants[name] then
+    tenants[name] = load(keys.tenant_gate(name)) or { last_slot = 0, out = 0, unstarted = 0, turns = 0 }
+    tenant_names[#tenant_names + 1], new_turns[name] = name, {}
+  end
+  return tenants[name]
+end
+
+--- Loads a lane. Given a tenant, it makes one that is not there.
+---@param id string
+---@param tenant? string
+---@return Lane?
+function gate.find(id, tenant)
+  if not visit_of[id] then
+    local lane = load(keys.lane(id)) or tenant and {
+      tenant = tenant, created = script.stamp(), revision = 0, status = 'active', failures = 0,
+      concurrency = 1, spacing = 0, last_slot = 0, waiting = 0, out = 0, unstarted = 0,
+    }
+    if not lane then
+      return nil
+    end
+    visit_of[id] = { id = id, lane = lane, arrivals = {}, in_line = 0, grants = 0 }
+    visits[#visits + 1] = visit_of[id]
+  end
+  return visit_of[id].lane
+end
+
+--- A lane outlives every delivery that is pending in it.
+---@param delivery Delivery
+---@return Lane lane, Tenant tenant
+function gate.of(delivery)
+  local lane = assert(gate.find(delivery.lane))
+  return lane, gate.tenant(lane.tenant)
+end
+
+--- Tells the caller to add a delivery's job to BullMQ.
+---@param delivery Delivery
+---@param is_parked boolean
+function gate.add_job(delivery, is_parked)
+  local header = delivery.header
+  jobs_to_add[#jobs_to_add + 1] =
+    { record.job_id(delivery), is_parked and 1 or 0, delivery.attempts + 1, header.tenant, header.trace }
+end
+
+--- Puts a delivery in line, for its job to be parked.
+---@param delivery Delivery
+function gate.line_up(delivery)
+  local lane = gate.of(delivery)
+  lane.waiting = lane.waiting + 1
+  script.later('ZADD', keys.line(delivery.lane), script.text(delivery.place), record.job_id(delivery))
+end
+
+--- Takes in a new run, which has no job yet.
+---@param delivery Delivery
+---@param is_due boolean
+function gate.admit(delivery, is_due)
+  if is_due then
+    table.insert(visit_of[delivery.lane].arrivals, delivery)
+  else
+    gate.line_up(delivery)
+    gate.add_job(delivery, true)
+  end
+end
+
+---@param job string
+---@return boolean
+function gate.is_out(job)
+  return redis.call('ZSCORE', keys.granted, job) ~= false
+end
+
+---@param lane Lane
+---@param out integer
+---@param unstarted integer
+local function count(lane, out, unstarted)
+  local tenant = gate.tenant(lane.tenant)
+  lane.out, tenant.out, room.out = lane.out + out, tenant.out + out, room.out + out
+  lane.unstarted, tenant.unstarted = lane.unstarted + unstarted, tenant.unstarted + unstarted
+end
+
+--- Books the time at which a delivery that is out may be sent. Nothing if it must go back in line.
+---@param delivery Delivery
+---@param booked number the slot that it has already, or 0
+---@return number?
+function gate.start(delivery, booked)
+  local lane, tenant = gate.of(delivery)
+  local is_started = delivery.state == 'active'
+  local slot = limits.book(lane, tenant, is_started, booked)
+  if slot and not is_started then
+    count(lane, 0, -1)
+  end
+  return slot
+end
+
+--- Frees a pending delivery's place, wherever that is. Call it before the delivery's state changes.
+---@param delivery Delivery
+function gate.release(delivery)
+  local lane, job = gate.of(delivery), record.job_id(delivery)
+  if redis.call('ZREM', keys.granted, job) == 1 then
+    count(lane, -1, delivery.state == 'active' and 0 or -1)
+  else
+    lane.waiting = lane.waiting - redis.call('ZREM', keys.line(delivery.lane), job)
+  end
+end
+
+--- Promotes those of these parked jobs that no line holds: they were granted, or ended, before they were parked.
+---@param jobs string[]
+---@return boolean any
+function gate.promote_strays(jobs)
+  local strays = {}
+  for _, job in ipairs(jobs) do
+    local lane = string.match(job, '%.(.+)%.') or ''
+    if not redis.call('ZSCORE', keys.line(lane), job) then
+      strays[#strays + 1] = job
+    end
+  end
+  parking.promote(strays)
+  script.flush()
+  return #strays > 0
+end
+
+--- For `record.erase`. A job's delivery never comes to the gate.
+---@param delivery Delivery
+function gate.withdraw(delivery)
+  if not record.is_job(delivery.id) then
+    gate.release(delivery)
+  end
+end
+
+---@param visit Visit
+---@return boolean
+local function has_ready(visit)
+  if not visit.ready then
+    local lane = visit.lane
+    -- A closing lane sends nothing, so its deliveries need not wait until they are due.
+    visit.in_line = limits.is_closing(lane) and lane.waiting
+      or lane.waiting > 0 and redis.call('ZCOUNT', keys.line(visit.id), '-inf', script.text(now))
+      or 0
+    visit.ready = visit.in_line + #visit.arrivals
+  end
+  return visit.ready > 0
+end
+
+---@param visit Visit
+---@return boolean
+local function may_go(visit)
+  return has_ready(visit) and not limits.hold_lane(visit.lane, gate.tenant(visit.lane.tenant), room)
+end
+
+---@param visit Visit
+local function grant(visit)
+  visit.ready, visit.grants, visit.lane.granted_at = visit.ready - 1, visit.grants + 1, now
+  count(visit.lane, 1, 1)
+end
+
+--- A lane whose own limits let a delivery go waits for a turn behind its tenant's other lanes.
+---@param visit Visit
+local function ask_for_turn(visit)
+  local lane = visit.lane
+  while limits.is_closing(lane) and may_go(visit) do
+    grant(visit)
+  end
+  if not lane.has_turn and may_go(visit) then
+    lane.has_turn = true
+    table.insert(new_turns[lane.tenant], visit.id)
+  end
+end
+
+--- Keeps the index of what to look at next. A tenant's entry starts with @.
+---@param member string
+---@param state Lane|Tenant
+---@param due number?
+local function look_again(member, state, due)
+  due = due and math.ceil(due)
+  if due and due ~= state.due then
+    script.later('ZADD', keys.due, script.text(due), member)
+  elseif state.due and not due then
+    script.later('ZREM', keys.due, member)
+  end
+  state.due, soonest = due, script.sooner(soonest, due)
+end
+
+--- Gives a tenant's lanes one grant each, in turn, for as long as the tenant has room.
+---@param name string
+local function serve(name)
+  local tenant, asked, served = tenants[name], new_turns[name], 0
+  local held, due
+  while tenant.turns > 0 or served < #asked do
+    held, due = limits.hold_tenant(tenant, room)
+    if held then
+      break
+    end
+    local id
+    if tenant.turns > 0 then
+      id, tenant.turns = redis.call('LPOP', keys.tenant_turns(name)), tenant.turns - 1
+    else
+      id, served = asked[served + 1], served + 1
+    end
+    assert(gate.find(id)).has_turn = nil
+    if may_go(visit_of[id]) then
+      grant(visit_of[id])
+      ask_for_turn(visit_of[id])
+    end
+  end
+  for position = served + 1, #asked do
+    script.later('RPUSH', keys.tenant_turns(name), asked[position])
+  end
+  tenant.turns = tenant.turns + #asked - served
+  look_again('@' .. name, tenant, due)
+end
+
+--- Hands a lane's grants to the head of its line, then to its arrivals. The other arrivals join the line.
+---@param visit Visit
+local function hand_out(visit)
+  local lane, from_line = visit.lane, math.min(visit.grants, visit.in_line)
+  lane.has_promoted = lane.unstarted > visit.grants and lane.has_promoted or nil
+  if from_line > 0 then
+    local popped = redis.call('ZPOPMIN', keys.line(visit.id), script.text(from_line))
+    for position = 1, #popped, 2 do
+      to_promote[#to_promote + 1] = popped[position]
+    end
+    lane.waiting, lane.has_promoted = lane.waiting - from_line, true
+  end
+  local direct = visit.grants - from_line
+  local would_overtake = direct > 0 and lane.has_promoted and (from_line > 0 or parking.has_unfetched()) or false
+  for position, delivery in ipairs(visit.arrivals) do
+    if position <= direct then
+      script.later('ZADD', keys.granted, script.text(now + gate.CHECK_AFTER), record.job_id(delivery))
+    else
+      gate.line_up(delivery)
+    end
+    gate.add_job(delivery, position > direct or would_overtake)
+  end
+end
+
+--- When a lane next needs a look. Never, if a resume, a turn or a finished request is what will move it.
+---@param visit Visit
+---@return number?
+local function next_look(visit)
+  local lane = visit.lane
+  if lane.waiting == 0 or lane.has_turn then
+    return nil
+  end
+  local held, due = limits.hold_lane(lane, gate.tenant(lane.tenant), room)
+  if has_ready(visit) or (held and not due) then
+    return due
+  end
+  return math.max(due or 0, script.first_score(keys.line(visit.id)) or now)
+end
+
+--- Grants what may go, and saves everything.
+---@return table reply the jobs for the caller to add, and the wait until a worker is needed
+function gate.run()
+  script.flush()
+  for _, visit in ipairs(visits) do
+    ask_for_turn(visit)
+  end
+  for _, name in ipairs(tenant_names) do
+    serve(name)
+  end
+  for _, visit in ipairs(visits) do
+    hand_out(visit)
+  end
+  script.flush()
+  for _, visit in ipairs(visits) do
+    local lane = visit.lane
+    look_again(visit.id, lane, next_look(visit))
+    local is_done = (lane.status == 'deleted' or lane.revision == 0) and lane.waiting + lane.out == 0
+    save(keys.lane(visit.id), lane, lane.has_turn or not is_done)
+    soonest = visit.grants > 0 and now or soonest
+  end
+  -- A job that was not parked is about to be, and is then promoted by whoever parks it, unless they have died.
+  local check_at = script.text(parking.promote(to_promote) and now + gate.CHECK_AFTER or now)
+  for _, job in ipairs(to_promote) do
+    script.later('ZADD', keys.granted, check_at, job)
+  end
+  for name, tenant in pairs(tenants) do
+    save(keys.tenant_gate(name), tenant, tenant.spacing ~= nil or tenant.out + tenant.turns > 0)
+  end
+  if #tenant_names > 0 then
+    save(keys.gate, room, room.out > 0)
+  end
+  script.flush()
+  return { jobs_to_add, script.wait_until(soonest) }
+end
+
+return gate

@@ -1,0 +1,14 @@
+-- Sets the limit that a tenant's endpoints share.
+-- Arguments: the tenant; requests a second, or 0 for no limit.
+-- Reply: the gate's.
+local gate = require('gate')
+local limits = require('limits')
+local script = require('script')
+
+local tenant, rate = gate.tenant((script.take(1))), script.number()
+if rate > 0 then
+  tenant.rate, tenant.spacing = rate, limits.spacing(rate)
+else
+  tenant.rate, tenant.spacing, tenant.last_slot = nil, nil, 0
+end
+return gate.run()

@@ -1,0 +1,144 @@
+-- The gate's rules: what holds a lane or a tenant back, and until when.
+local health = require('health')
+local keys = require('keys')
+local script = require('script')
+
+local limits = {}
+
+local now, MILLISECOND = script.now, 1e3
+
+--- Requests are spaced evenly, and 3.5% wider than the limit asks. So a limit's worth of them spans 1,035 ms, and
+--- stays within the limit at the receiver although one leaves up to LATE after its slot and the network varies.
+local MARGIN, LATE, JITTER = 1.035, 20 * MILLISECOND, 15 * MILLISECOND
+--- A backlog may use slots this far in the past, which makes up for a short stall.
+local CATCH_UP = 10 * MILLISECOND
+--- A job is granted this long before its slot, so that it has reached a worker by then.
+local AHEAD = 300 * MILLISECOND
+--- At this spacing or wider a lane has one job at a time on its way, so that two workers cannot swap their order.
+local ONE_BY_ONE = 50 * MILLISECOND
+local LOOK_AGAIN = 250 * MILLISECOND
+local SLOTS_PER_SHIFT, CLOSING_SLOTS = 500, 100
+
+--- All the slots of all the shifts.
+---@class Room
+---@field out integer
+---@field crowded_at number when a delivery last waited for nothing but room
+
+---@param rate number a second
+---@return number
+function limits.spacing(rate)
+  return MARGIN * script.SECOND / rate
+end
+
+--- A closing lane's deliveries pass through a worker only to be cancelled or to become dead letters.
+---@param lane Lane
+---@return boolean
+function limits.is_closing(lane)
+  return lane.status == 'deleted' or lane.status == 'disabled'
+end
+
+local slots_in_all
+
+---@param room Room
+---@return integer
+local function free_slots(room)
+  slots_in_all = slots_in_all or SLOTS_PER_SHIFT * math.max(redis.call('ZCOUNT', keys.shifts, script.text(now), '+inf'), 1)
+  return slots_in_all - room.out
+end
+
+---@param paced Lane|Tenant
+---@return number
+function limits.next_slot(paced)
+  return paced.last_slot + (paced.spacing or 0)
+end
+
+--- When one more grant would reach a worker in time for its slot, and no sooner.
+---@param paced Lane|Tenant
+---@return number
+local function next_grant(paced)
+  return math.max(limits.next_slot(paced), now) + paced.unstarted * (paced.spacing or 0) - AHEAD
+end
+
+--- A tenant may hold fewer slots than are still free: half of all at most, and less as others take theirs.
+---@param tenant Tenant
+---@param room Room
+---@return string? reason, number? until
+function limits.hold_tenant(tenant, room)
+  if next_grant(tenant) > now then
+    return 'tenant_limit', next_grant(tenant)
+  elseif tenant.out > 0 and tenant.out >= free_slots(room) then
+    room.crowded_at = now
+    return 'slots', now + LOOK_AGAIN
+  end
+  return nil
+end
+
+---@param lane Lane
+---@param tenant Tenant
+---@param room Room
+---@return string? reason, number? until
+function limits.hold_lane(lane, tenant, room)
+  if limits.is_closing(lane) then
+    return lane.out >= CLOSING_SLOTS and 'slots' or nil
+  end
+  local reason, ends = health.hold(lane)
+  if reason then
+    return reason, ends
+  elseif lane.out >= health.slots(lane) then
+    return 'slots'
+  elseif next_grant(lane) > now then
+    return 'rate_limit', next_grant(lane)
+  elseif lane.unstarted > 0 and lane.spacing >= ONE_BY_ONE and lane.granted_at + LOOK_AGAIN > now then
+    return 'rate_limit', lane.granted_at + LOOK_AGAIN
+  elseif lane.out > 0 and tenant.out + 6 * math.sqrt(lane.out) >= free_slots(room) then
+    -- The more a lane holds, the sooner it stops, which leaves the rest of its tenant's share to lanes that hold less.
+    room.crowded_at = lane.last_slot < now and now or room.crowded_at
+    return 'slots', now + LOOK_AGAIN
+  end
+  return nil
+end
+
+--- Books a slot, or keeps one that is still good. Nothing if the limits have changed since the grant.
+---@param lane Lane
+---@param tenant Tenant
+---@param is_started boolean
+---@param booked number
+---@return number?
+function limits.book(lane, tenant, is_started, booked)
+  if health.hold(lane) or (not is_started and lane.out - lane.unstarted >= health.slots(lane)) then
+    return nil
+  elseif now <= booked + LATE then
+    return booked
+  end
+  local earliest = lane.waiting > 0 and now - CATCH_UP or now
+  local slot = math.max(limits.next_slot(lane), limits.next_slot(tenant), earliest)
+  if slot > now + 2 * AHEAD then
+    return nil
+  end
+  lane.lag = lane.last_slot > now - script.SECOND and lane.lag or nil
+  lane.last_slot, tenant.last_slot = slot, tenant.spacing and slot or 0
+  return slot
+end
+
+--- How long after its slot a request may still leave. Any time will do if the margin can absorb all that is in flight.
+---@param lane Lane
+---@param tenant Tenant
+---@return number|false
+function limits.tolerance(lane, tenant)
+  return (tenant.spacing or lane.concurrency * lane.spacing > JITTER) and LATE or false
+end
+
+--- A handshake makes a request arrive late, close to those after it. They move back by as much.
+---@param lane Lane
+---@param tenant Tenant
+---@param lag number
+function limits.allow_for_lag(lane, tenant, lag)
+  local rise = math.min(lag - (lane.lag or 0), script.SECOND)
+  if rise > JITTER and limits.tolerance(lane, tenant) then
+    lane.last_slot = lane.last_slot + rise
+    tenant.last_slot = tenant.last_slot + math.min(rise, tenant.spacing or 0)
+  end
+  lane.lag = lag > JITTER and lag or nil
+end
+
+return limits

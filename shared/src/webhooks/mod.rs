@@ -1,0 +1,60 @@
+//! Events in, signed webhooks out.
+
+mod delivery;
+mod endpoint;
+mod event;
+mod fan_out;
+mod history;
+mod large_bodies;
+mod notices;
+mod pacing;
+mod publish;
+mod registry;
+mod resend;
+mod routes;
+mod ticket;
+
+use std::sync::Arc;
+
+use self::routes::Routes;
+pub(crate) use self::{
+    delivery::Courier,
+    endpoint::check_rate,
+    event::BATCH_LIMIT,
+    history::EventQuery,
+    pacing::{LUA, Pacer, Rerun},
+    publish::Publisher,
+    registry::Registry,
+    resend::Resend,
+};
+pub use self::{
+    endpoint::{Endpoint, EndpointChange, EndpointStatus, Health, HealthState},
+    event::NewEvent,
+    history::{Delivery, Event, WaitingFor},
+};
+use crate::{backend::Backend, outbound::Guard};
+
+/// The parts of the webhook sender.
+pub(crate) struct Webhooks {
+    backend: Arc<Backend>,
+    pub pacer: Arc<Pacer>,
+    pub registry: Arc<Registry>,
+    pub publisher: Publisher,
+    pub courier: Arc<Courier>,
+}
+
+impl Webhooks {
+    pub fn new(backend: &Arc<Backend>) -> Self {
+        let guard = Arc::new(Guard::new(backend.config.allowed_networks.clone()));
+        let pacer = Arc::new(Pacer::new(backend.clone()));
+        let routes = Arc::new(Routes::new(backend.store.clone()));
+        let registry = Arc::new(Registry::new(backend.clone(), pacer.clone(), guard.clone()));
+        Self {
+            backend: backend.clone(),
+            publisher: Publisher::new(backend.clone(), pacer.clone(), routes.clone()),
+            courier: Arc::new(Courier::new(backend.clone(), pacer.clone(), registry.clone(), routes, guard)),
+            pacer,
+            registry,
+        }
+    }
+}

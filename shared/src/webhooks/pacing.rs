@@ -1,0 +1,211 @@
+//! Acts on what the gate decides: adds its jobs to BullMQ, and keeps it moving. `lua/gate.lua` is the gate itself.
+
+use std::sync::Arc;
+
+use redis::{FromRedisValue, ParsingError, Value};
+use serde_json::json;
+
+use crate::{
+    backend::Backend,
+    error::Result,
+    id::{DeliveryId, RunId, Tenant},
+    queue::{self, ActiveJob, NewJob, QueueName},
+    store::{Batcher, Call, Due, Module, Row, Script},
+    telemetry::{JobLog, TraceParent},
+    time::Timestamp,
+};
+
+const GATE: &[Module] = &[
+    ("gate", include_str!("lua/gate.lua")),
+    ("limits", include_str!("lua/limits.lua")),
+    ("health", include_str!("lua/health.lua")),
+    ("fanout", include_str!("lua/fanout.lua")),
+];
+/// The modules of any script that touches the gate.
+pub(crate) const LUA: &[&[Module]] = &[queue::LUA, GATE];
+
+static SWEEP: Script = Script::new(LUA, include_str!("lua/sweep.lua"));
+static PARKED: Script = Script::new(LUA, include_str!("lua/parked.lua"));
+static AUDIT: Script = Script::new(LUA, include_str!("lua/audit.lua"));
+static RERUN: Script = Script::new(LUA, include_str!("lua/rerun.lua"));
+static LIMIT_TENANT: Script = Script::new(LUA, include_str!("lua/limit_tenant.lua"));
+
+pub(crate) struct Pacer {
+    backend: Arc<Backend>,
+    pub queue: QueueName,
+    parked: Batcher<String, ()>,
+}
+
+/// The reply of `gate.run`.
+pub(crate) struct Admitted {
+    jobs: Vec<Run>,
+    due: Due,
+}
+
+/// A run, as the gate describes it.
+struct Run {
+    job_id: String,
+    id: RunId,
+    is_parked: bool,
+    attempt: u32,
+    tenant: Tenant,
+    trace: Option<TraceParent>,
+}
+
+/// What a sweep saw.
+pub(crate) struct Swept {
+    pub next_due: Option<Timestamp>,
+    /// Deliveries wait for nothing but a free slot, so another shift would help.
+    pub is_crowded: bool,
+    pub has_notices: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Rerun {
+    /// Dead deliveries only.
+    Replay,
+    /// Finished ones too, and those that the endpoint missed.
+    Resend,
+}
+
+impl Pacer {
+    pub(super) fn new(backend: Arc<Backend>) -> Self {
+        let store = backend.store.clone();
+        let parked = Batcher::new(1000, move |jobs: Vec<String>| {
+            let store = store.clone();
+            async move { store.call(&PARKED).arg(&jobs).run::<()>().await.map(|()| vec![(); jobs.len()]) }
+        });
+        Self { queue: backend.queues.own("webhooks"), backend, parked }
+    }
+
+    /// Runs a script whose reply is the gate's.
+    pub async fn apply(&self, call: &Call<'_>) -> Result<()> {
+        self.dispatch(call.run().await?).await;
+        Ok(())
+    }
+
+    /// Adds the jobs, and wakes a worker for them. It cannot fail: the deliveries are stored, and a sweep adds any job
+    /// that is missing when its turn comes.
+    pub async fn dispatch(&self, Admitted { jobs, due: Due(due) }: Admitted) {
+        jobs.iter().for_each(|run| run.log().queued());
+        if let Err(cause) = self.add(&jobs).await {
+            tracing::warn!(%cause, "jobs not added; a sweep will add them");
+        }
+        self.backend.waker.wake_for(due).await;
+    }
+
+    async fn add(&self, runs: &[Run]) -> Result<()> {
+        self.backend.queues.add(&self.queue, &runs.iter().map(Run::job).collect::<Vec<_>>()).await?;
+        let parked: Vec<_> = runs.iter().filter(|run| run.is_parked).map(|run| &run.job_id).collect();
+        if parked.is_empty() {
+            return Ok(());
+        }
+        self.backend.store.call(&PARKED).arg(parked).run().await
+    }
+
+    /// Parks a job whose delivery is in line.
+    pub(super) async fn park(&self, job: &ActiveJob) -> Result<()> {
+        job.park().await?;
+        self.parked.submit(job.id().into(), 1).await
+    }
+
+    /// Moves what has become due. A shift does this several times a second.
+    pub async fn sweep(&self) -> Result<Swept> {
+        let (admitted, Due(next_due), is_crowded, notices, failed): (Admitted, _, _, usize, Vec<Run>) =
+            self.backend.store.call(&SWEEP).run().await?;
+        failed.iter().for_each(|run| run.log().dead("worker_crashed"));
+        self.add(&admitted.jobs).await?;
+        Ok(Swept { next_due, is_crowded, has_notices: notices > 0 })
+    }
+
+    pub async fn audit(&self) -> Result<()> {
+        self.backend.store.call(&AUDIT).run().await
+    }
+
+    /// Says how many will be sent.
+    pub async fn rerun(&self, mode: Rerun, deliveries: &[DeliveryId]) -> Result<usize> {
+        let mut call = self.backend.store.call(&RERUN);
+        call.arg(match mode {
+            Rerun::Replay => "replay",
+            Rerun::Resend => "resend",
+        });
+        for delivery in deliveries {
+            call.arg((&delivery.record, &delivery.lane));
+        }
+        let (sent, admitted) = call.run().await?;
+        self.dispatch(admitted).await;
+        Ok(sent)
+    }
+
+    pub async fn limit_tenant(&self, tenant: &Tenant, rate: Option<f64>) -> Result<()> {
+        self.apply(self.backend.store.call(&LIMIT_TENANT).arg((tenant, rate.unwrap_or_default()))).await
+    }
+
+    pub async fn tenant_limit(&self, tenant: &Tenant) -> Result<Option<f64>> {
+        #[derive(serde::Deserialize)]
+        struct TenantState {
+            rate: Option<f64>,
+        }
+        let store = &self.backend.store;
+        let packed: Vec<u8> = store.query(&redis::Cmd::get(store.keys.tenant_gate(tenant))).await?;
+        Ok(rmp_serde::from_slice(&packed).ok().and_then(|state: TenantState| state.rate))
+    }
+}
+
+/// What logs and BullMQ call a run's attempt.
+pub(super) fn job_type(run: &RunId, attempt: u32) -> &'static str {
+    if !run.delivery.lane.is_endpoint() {
+        "EVENT_PROCESSING"
+    } else if run.number == 1 && attempt == 1 {
+        "WEBHOOK_DELIVERY"
+    } else {
+        "RETRY_DELIVERY"
+    }
+}
+
+pub(super) fn job_log<'a>(
+    job_id: &'a str,
+    run: &'a RunId,
+    attempt: u32,
+    tenant: &'a Tenant,
+    trace: Option<&'a TraceParent>,
+) -> JobLog<'a> {
+    let lane = &run.delivery.lane;
+    let endpoint = lane.is_endpoint().then(|| lane.as_str());
+    JobLog { id: job_id, kind: job_type(run, attempt), tenant, endpoint, attempt, trace }
+}
+
+impl Run {
+    fn job(&self) -> NewJob {
+        let DeliveryId { record, lane } = &self.id.delivery;
+        let data = json!({ "eventId": record, "webhookId": lane.endpoint(), "attempt": self.attempt });
+        let job = NewJob::new(self.job_id.clone(), job_type(&self.id, self.attempt), data);
+        if self.is_parked { job.parked() } else { job }
+    }
+
+    fn log(&self) -> JobLog<'_> {
+        job_log(&self.job_id, &self.id, self.attempt, &self.tenant, self.trace.as_ref())
+    }
+}
+
+impl FromRedisValue for Admitted {
+    fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
+        let mut row = Row::of(value)?;
+        Ok(Self { jobs: row.take()?, due: row.take()? })
+    }
+}
+
+impl FromRedisValue for Run {
+    fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
+        let mut row = Row::of(value)?;
+        let job_id: String = row.take()?;
+        Ok(Self {
+            id: job_id.parse()?,
+            job_id,
+            is_parked: row.take()?,
+            attempt: row.take()?,
+            tenant: row.take()?,
+            trace: TraceParent::parse(&row.take::<String>()?),
+        })
+    }
+}

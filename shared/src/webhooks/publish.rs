@@ -1,0 +1,143 @@
+//! Stores events, each matched against its tenant's endpoints as they are at that moment.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures::future::try_join_all;
+use serde_json::value::to_raw_value;
+
+use super::{
+    NewEvent,
+    history::note,
+    pacing::{self, Admitted, Pacer},
+    routes::{Routes, Table},
+};
+use crate::{
+    backend::Backend,
+    error::Result,
+    id::{EndpointId, Lane, RecordId, Tenant},
+    intake::Accepted,
+    store::{Batcher, Script},
+};
+
+/// Past either of these, deliveries are made by a job, so that the producer is not kept waiting.
+const INLINE_PER_EVENT: usize = 250;
+const INLINE_PER_REQUEST: usize = 2000;
+/// A batch's weight is its deliveries and its kilobytes.
+const BATCH_WEIGHT: usize = 1000;
+
+static PUBLISH: Script = Script::new(pacing::LUA, include_str!("lua/publish.lua"));
+
+pub(crate) struct Publisher {
+    backend: Arc<Backend>,
+    routes: Arc<Routes>,
+    requests: Batcher<Request, (String, usize)>,
+}
+
+struct Request {
+    events: Arc<[Accepted]>,
+    plans: Vec<Plan>,
+}
+
+/// Where one event goes.
+enum Plan {
+    Matched { table: Arc<Table>, lanes: Vec<Lane> },
+    FanOutLater,
+    Test(Lane),
+}
+
+impl Publisher {
+    pub(super) fn new(backend: Arc<Backend>, pacer: Arc<Pacer>, routes: Arc<Routes>) -> Self {
+        let shared = backend.clone();
+        let requests = Batcher::new(BATCH_WEIGHT, move |requests| store_all(shared.clone(), pacer.clone(), requests));
+        Self { backend, routes, requests }
+    }
+
+    /// Stores all of these distinct events, or none.
+    pub async fn publish(&self, events: &Arc<[Accepted]>) -> Result<()> {
+        for is_retry in [false, true, true] {
+            let tables = self.tables(events, is_retry).await?;
+            if self.submit(events, plan(events, &tables)).await? {
+                return Ok(());
+            }
+        }
+        // The endpoints change faster than they can be read. A fan-out job needs no particular version of them.
+        self.submit(events, events.iter().map(|_| Plan::FanOutLater).collect()).await.map(drop)
+    }
+
+    /// Sends one endpoint an `endpoint.test` event, whatever it subscribes to.
+    pub async fn send_test(&self, tenant: Tenant, endpoint: &EndpointId) -> Result<RecordId> {
+        const TYPE: &str = "endpoint.test";
+        let payload = to_raw_value(&serde_json::json!({ "type": TYPE, "endpoint_id": endpoint })).expect("plain JSON");
+        let event = NewEvent { tenant: Some(tenant), ..NewEvent::new(TYPE.parse().expect("a valid type"), &payload) };
+        let events = Arc::from([event.accept_as_ours(&self.backend, None)]);
+        self.submit(&events, vec![Plan::Test(endpoint.lane())]).await?;
+        Ok(events[0].id.clone())
+    }
+
+    async fn tables<'a>(&self, events: &'a [Accepted], fresh: bool) -> Result<HashMap<&'a Tenant, Arc<Table>>> {
+        let mut tenants: Vec<_> = events.iter().map(|event| &event.tenant).collect();
+        tenants.sort_unstable();
+        tenants.dedup();
+        let table =
+            async |tenant| if fresh { self.routes.fresh(tenant).await } else { self.routes.cached(tenant).await };
+        let tables = try_join_all(tenants.iter().map(|&tenant| table(tenant))).await?;
+        Ok(tenants.into_iter().zip(tables).collect())
+    }
+
+    /// False if the plans came from routes that have changed since.
+    async fn submit(&self, events: &Arc<[Accepted]>, plans: Vec<Plan>) -> Result<bool> {
+        let weight = events.iter().zip(&plans).map(|(event, plan)| 1 + event.size / 1024 + plan.lanes().len()).sum();
+        let (verdict, index) = self.requests.submit(Request { events: events.clone(), plans }, weight).await?;
+        match verdict.as_str() {
+            "conflict" => Err(events[index].conflict()),
+            verdict => Ok(verdict == "stored"),
+        }
+    }
+}
+
+fn plan(events: &[Accepted], tables: &HashMap<&Tenant, Arc<Table>>) -> Vec<Plan> {
+    let (mut plans, mut deliveries) = (Vec::with_capacity(events.len()), 0);
+    for event in events {
+        let table = &tables[&event.tenant];
+        let routes = table.matching(&event.type_name);
+        deliveries += routes.len();
+        if routes.len() > INLINE_PER_EVENT || deliveries > INLINE_PER_REQUEST {
+            // All of them, so that they stay in order.
+            return events.iter().map(|_| Plan::FanOutLater).collect();
+        }
+        plans.push(Plan::Matched {
+            lanes: routes.iter().map(|route| route.lane.clone()).collect(),
+            table: table.clone(),
+        });
+    }
+    plans
+}
+
+impl Plan {
+    fn lanes(&self) -> &[Lane] {
+        match self {
+            Self::Matched { lanes, .. } => lanes,
+            Self::FanOutLater => &[],
+            Self::Test(lane) => std::slice::from_ref(lane),
+        }
+    }
+}
+
+async fn store_all(backend: Arc<Backend>, pacer: Arc<Pacer>, requests: Vec<Request>) -> Result<Vec<(String, usize)>> {
+    let mut call = backend.store.call(&PUBLISH);
+    for request in &requests {
+        call.arg(request.events.len());
+        for (event, plan) in request.events.iter().zip(&request.plans) {
+            event.write_to(&mut call);
+            match plan {
+                Plan::Matched { table, lanes } => call.arg((&table.version, note::of_match(table, lanes), "")),
+                Plan::FanOutLater => call.arg(("", note::FANNED_OUT, Lane::fan_out(&event.tenant))),
+                Plan::Test(_) => call.arg(("", note::TEST, "")),
+            };
+            call.arg(plan.lanes().len()).arg(plan.lanes());
+        }
+    }
+    let (verdicts, admitted): (_, Admitted) = call.run().await?;
+    pacer.dispatch(admitted).await;
+    Ok(verdicts)
+}

@@ -1,0 +1,80 @@
+//! Sends an endpoint stored events again, whether it got them or missed them.
+
+use serde::Deserialize;
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use super::{Endpoint, Rerun, Webhooks, history::note};
+use crate::{
+    bulk::{Progress, ReplayCursor, Replayed, check_ids},
+    error::{Error, Result},
+    id::{DeliveryId, EndpointId, EventType, Kind, RecordId, Tenant},
+    store::{Page, Script},
+    time::Timestamp,
+};
+
+static RESENDABLE: Script = Script::new(&[], include_str!("lua/resendable.lua"));
+
+/// Which events to send again: by id, or by when they were posted.
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Resend {
+    /// Up to 1,000.
+    event_ids: Option<Vec<RecordId>>,
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
+    /// Only count them.
+    #[serde(default)]
+    dry_run: bool,
+    /// The `next_cursor` of an answer that stopped short.
+    #[schema(value_type = Option<String>)]
+    cursor: Option<ReplayCursor>,
+}
+
+impl Webhooks {
+    pub async fn resend(
+        &self,
+        id: &EndpointId,
+        owner: Option<&Tenant>,
+        request: &Resend,
+        deadline: Instant,
+    ) -> Result<Replayed> {
+        let store = &self.backend.store;
+        let endpoint = self.registry.get(id, owner).await?;
+        if !request.dry_run {
+            endpoint.check_enabled()?;
+        }
+        let send = async |ids: Vec<RecordId>| {
+            let wanted = self.wanted_by(&endpoint, &ids).await?;
+            let replayed = if request.dry_run { 0 } else { self.pacer.rerun(Rerun::Resend, &wanted).await? };
+            Ok(Replayed { matched: wanted.len(), replayed, next_cursor: None })
+        };
+        match (&request.event_ids, request.since, request.until) {
+            (Some(ids), None, None) => send(check_ids("event_ids", ids)?).await,
+            (Some(_), ..) => Err(Error::invalid("event_ids", "give either these or since and until")),
+            (None, None, _) => Err(Error::invalid("since", "give it, or event_ids")),
+            (None, since, until) => {
+                let index = store.keys.tenant_events(&endpoint.tenant);
+                let mut progress = Progress::start(store, since, until, request.cursor, deadline).await?;
+                while let Some(window) = progress.next_window() {
+                    let Page { data, next_cursor } = store.page(&index, &window).await?;
+                    progress.advance(send(data).await?, next_cursor);
+                }
+                Ok(progress.finish())
+            }
+        }
+    }
+
+    /// Its own tenant's events that it subscribes to, or has been sent before.
+    async fn wanted_by(&self, endpoint: &Endpoint, ids: &[RecordId]) -> Result<Vec<DeliveryId>> {
+        let lane = endpoint.id.lane();
+        let events: Vec<(RecordId, Tenant, EventType, String, bool)> =
+            self.backend.store.call(&RESENDABLE).arg(&lane).arg(ids).run().await?;
+        let wanted = events.into_iter().filter(|(id, tenant, event_type, note, was_sent)| {
+            let subscribes =
+                note != note::TEST && endpoint.event_types.iter().any(|pattern| pattern.matches(event_type));
+            id.kind() == Kind::Event && *tenant == endpoint.tenant && (*was_sent || subscribes)
+        });
+        Ok(wanted.map(|(record, ..)| DeliveryId { record, lane: lane.clone() }).collect())
+    }
+}

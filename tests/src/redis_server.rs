@@ -1,0 +1,92 @@
+//! A Redis server of one test's own.
+
+use std::{path::PathBuf, time::Duration};
+
+use redis::{FromRedisValue, InfoDict, ToRedisArgs};
+use tempfile::TempDir;
+
+use crate::{PATIENCE, Process, free_port};
+
+pub struct Redis {
+    pub process: Process,
+    pub port: u16,
+    program: PathBuf,
+    folder: TempDir,
+}
+
+impl Redis {
+    pub async fn start() -> Self {
+        Self::with("").await
+    }
+
+    /// With these lines of configuration.
+    pub async fn with(config: &str) -> Self {
+        let installed = ["redis-server", "valkey-server"]
+            .into_iter()
+            .find(|name| Process::command(name).arg("--version").output().is_ok());
+        Self::of(installed.expect("no Redis is installed: run scripts/get-redis.sh").into(), config).await
+    }
+
+    pub async fn of(program: PathBuf, config: &str) -> Self {
+        let (folder, port) = (TempDir::new().unwrap(), free_port());
+        std::fs::write(folder.path().join("redis.conf"), format!("bind 127.0.0.1\nport {port}\nsave \"\"\n{config}\n"))
+            .unwrap();
+        Self {
+            process: Self::launch(&program, &folder, config.contains("sentinel monitor")).await,
+            port,
+            program,
+            folder,
+        }
+    }
+
+    async fn launch(program: &PathBuf, folder: &TempDir, is_sentinel: bool) -> Process {
+        let mut command = Process::command(program);
+        command.arg("redis.conf").args(is_sentinel.then_some("--sentinel")).current_dir(folder);
+        let mut process = Process::spawn(&mut command);
+        process.printed(if is_sentinel { "+monitor" } else { "Ready to accept connections" }).await;
+        process
+    }
+
+    /// `kill -9` if it is running, then a new server on the same port and files.
+    pub async fn restart(&mut self) {
+        self.process.kill();
+        self.process = Self::launch(&self.program, &self.folder, false).await;
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    pub async fn connect(&self) -> redis::aio::MultiplexedConnection {
+        let config = redis::AsyncConnectionConfig::new()
+            .set_response_timeout(Some(PATIENCE))
+            .set_connection_timeout(Some(PATIENCE));
+        redis::Client::open(self.url()).unwrap().get_multiplexed_async_connection_with_config(&config).await.unwrap()
+    }
+
+    pub async fn query<T: FromRedisValue>(&self, command: impl ToRedisArgs) -> T {
+        redis::Cmd::new().arg(command).query_async(&mut self.connect().await).await.unwrap()
+    }
+
+    pub async fn info<T: FromRedisValue>(&self, name: &str) -> T {
+        self.query::<InfoDict>("INFO").await.get(name).unwrap()
+    }
+
+    /// Sorted.
+    pub async fn keys(&self) -> Vec<String> {
+        let mut keys: Vec<String> = self.query(("KEYS", "*")).await;
+        keys.sort();
+        keys
+    }
+
+    /// Every key and value, uncompressed, as a thief of the disk would see them.
+    pub async fn dump(&self) -> String {
+        self.query::<()>(("CONFIG", "SET", "rdbcompression", "no")).await;
+        self.query::<()>("SAVE").await;
+        String::from_utf8_lossy(&std::fs::read(self.folder.path().join("dump.rdb")).unwrap()).into_owned()
+    }
+
+    pub fn cpu(&self) -> Duration {
+        self.process.cpu()
+    }
+}

@@ -1,0 +1,44 @@
+//! Bullhook's promises, each checked on the real binaries, real Redis and real sockets.
+
+mod dead_letters;
+mod delivery;
+mod dev;
+mod endpoints;
+mod events;
+mod failures;
+mod health;
+mod kills;
+mod pacing;
+mod pipeline;
+mod refusals;
+
+use rig::{Deployment, Service};
+use serde_json::Value;
+
+/// A payload that any parse-and-print would change.
+const AWKWARD: &str = r#"{"z":1, "a":[],"p":1.10,"id":3889108265204450030}"#;
+
+async fn serving() -> (Deployment, Service) {
+    let deployment = Deployment::new().await;
+    let service = deployment.serve().await;
+    (deployment, service)
+}
+
+/// One field of each entry of a list.
+fn column(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|entry| entry[field].clone()).collect()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("expected text, not {value}"))
+}
+
+/// Seconds from one RFC 3339 time to another.
+fn seconds_between(from: &Value, to: &Value) -> f64 {
+    let parse = |time| chrono::DateTime::parse_from_rfc3339(text(time)).unwrap();
+    (parse(to) - parse(from)).as_seconds_f64()
+}
+
+fn now() -> Value {
+    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true).into()
+}

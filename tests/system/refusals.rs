@@ -1,0 +1,155 @@
+//! Bad requests, bad keys, bad settings and a Redis that is down.
+
+use reqwest::Method;
+use rig::{API_KEY, Deployment, Process, Receiver, SEND_KEY, Settings, Signal, until};
+use serde_json::json;
+
+use crate::serving;
+
+#[tokio::test]
+async fn a_bad_request_names_its_field_and_stores_nothing() {
+    let deployment = Deployment::new().await.set("BULLHOOK_ALLOW_NETWORKS", "").set("BULLHOOK_SHIFT", "40s");
+    let api = deployment.function("enqueue").await;
+    api.get("/v1/events").await.expect(200);
+    let before = deployment.redis.keys().await;
+
+    for (body, status, words) in [
+        ("", 400, "expected a JSON object"),
+        (r#"["a", 1]"#, 400, "expected a JSON object"),
+        (r#"{"type":"a","payload":{oops}}"#, 400, "not valid JSON"),
+        (r#"{"type":"a","payload":1} {}"#, 400, "trailing characters"),
+        (r#"{"payload":1}"#, 422, "missing field `type`"),
+        (r#"{"type":"a"}"#, 422, "missing field `payload`"),
+        (r#"{"type":"a","payload":1,"payload":2}"#, 422, "duplicate field `payload`"),
+        (r#"{"type":"a","payload":1,"tennant":"b"}"#, 422, "unknown field `tennant`"),
+        (r#"{"type":"a\r\nx: y","payload":1}"#, 422, "type: expected"),
+        (r#"{"type":"a","payload":1,"tenant":""}"#, 422, "tenant: expected"),
+        (r#"{"type":"a","payload":1,"tenant":"_bullhook"}"#, 422, "tenant: this one is reserved"),
+        (r#"{"type":"a","payload":1,"delay":"soon"}"#, 422, "delay: expected a duration"),
+        (r#"{"type":"a","payload":1,"delay":-1}"#, 422, "delay: invalid"),
+        (
+            &json!({ "type": "a", "payload": "x".repeat(256 * 1024 - 1) }).to_string(),
+            413,
+            "payload: larger than the limit of 256 KiB",
+        ),
+        (&" ".repeat(4 * 1024 * 1024 + 1), 413, "body: larger than the limit of 4096 KiB"),
+    ] {
+        api.post("/v1/events", body).await.expect_problem(status, words);
+    }
+    for (field, value) in [
+        ("url", json!(null)),
+        ("url", json!("example.com/hook")),
+        ("url", json!("ftp://1.1.1.1/")),
+        ("url", json!("http://1.1.1.1/")),
+        ("url", json!("https://0x7f.1/")),
+        ("url", json!("https://localhost/")),
+        ("event_types", json!(["order*"])),
+        ("event_types", json!([])),
+        ("rate_limit", json!(0)),
+        ("rate_limit", json!(1_000_001)),
+        ("concurrency", json!(1001)),
+        ("timeout", json!(15)),
+        ("timeout", json!("21s")),
+        ("retry_schedule", json!("30s")),
+        ("headers", json!({ "Webhook-Signature": "forged" })),
+        ("headers", json!({ "Host": "elsewhere" })),
+        ("headers", json!({ "x": "a\r\nb: c" })),
+        ("headers", json!({ "x\r\ny": "a" })),
+        ("secret", json!("short")),
+        ("status", json!("off")),
+    ] {
+        let mut endpoint = json!({ "url": "https://1.1.1.1/" });
+        endpoint[field] = value;
+        api.post("/v1/endpoints", endpoint).await.expect_problem(422, field);
+    }
+    for query in ["limit=0", "state=lost", "since=yesterday", "cursor=x", "colour=red"] {
+        api.get(&format!("/v1/events?{query}")).await.expect_problem(422, query.split('=').next().unwrap());
+    }
+    api.get("/v1/nothing").await.expect_problem(404, "path");
+    api.put("/v1/events", "{}").await.expect_problem(405, "PUT");
+    assert_eq!(deployment.redis.keys().await, before);
+}
+
+#[tokio::test]
+async fn a_body_saved_by_a_windows_editor_is_read_as_a_clean_one() {
+    let (_deployment, api) = serving().await;
+    let clean = api.post("/v1/events", r#"{"type":"a","payload":"é","idempotency_key":"k"}"#).await.expect(202);
+    let saved = "\u{feff}{\r\n\t\"type\": \"a\",\r\n\t\"payload\": \"é\" ,\r\n\t\"idempotency_key\": \"k\"\r\n}\r\n";
+    assert_eq!(api.post("/v1/events", saved).await.expect(202), clean);
+}
+
+#[tokio::test]
+async fn every_route_needs_a_key_and_the_send_key_can_only_post() {
+    let second = "second-key-during-a-rotation-012345";
+    let deployment = Deployment::new().await.set("BULLHOOK_API_KEY", format!("{API_KEY}, {second}"));
+    let api = deployment.serve().await;
+    api.with_key(second).get("/v1/events").await.expect(200);
+    api.with_key(SEND_KEY).send(json!({})).await;
+
+    let document = api.with_key("").get("/openapi.json").await.expect(200);
+    let paths = document["paths"].as_object().unwrap();
+    assert!(paths.len() > 15);
+    for (path, operations) in paths.iter().filter(|(path, _)| *path != "/health") {
+        for method in operations.as_object().unwrap().keys() {
+            let method: Method = method.to_uppercase().parse().unwrap();
+            let status =
+                async |key| api.with_key(key).call(method.clone(), &path.replace("{id}", "x"), "{}").await.status;
+            assert_eq!((status("").await, status(&API_KEY[1..]).await), (401, 401), "{method} {path}");
+            let may_send = method == Method::POST
+                && ["/v1/events", "/v1/events/batch", "/v1/jobs", "/v1/wake"].contains(&path.as_str());
+            assert_eq!(status(SEND_KEY).await == 403, !may_send, "{method} {path}");
+        }
+    }
+    for name in ["drain", "deliver", "replay"] {
+        let function = deployment.function(name).await;
+        for key in ["", SEND_KEY] {
+            function.with_key(key).post("/", json!({ "all": true })).await.expect_problem(401, "Authorization");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_bad_setting_stops_start_up_with_its_name_and_an_example() {
+    let settings = Settings::new(&format!("redis://127.0.0.1:{}", rig::free_port()));
+    for (name, value) in [
+        ("BULLHOOK_API_KEY", ""),
+        ("BULLHOOK_API_KEY", "hunter2"),
+        ("BULLHOOK_SEND_KEY", "hunter2"),
+        ("BULLHOOK_ENCRYPTION_KEY", ""),
+        ("REDIS_URL", ""),
+        ("REDIS_URL", "http://:hunter2@localhost"),
+        ("BULLHOOK_NAMESPACE", "a}b"),
+        ("BULLHOOK_ALLOW_NETWORKS", "10.0.0.0/33"),
+        ("BULLHOOK_RETRY_SCHEDULE", "30,60"),
+        ("BULLHOOK_CA_FILE", "/nowhere.pem"),
+        ("BULLHOOK_RETENTION", "forever"),
+        ("BULLHOOK_SHIFT", "1s"),
+        ("BULLHOOK_LOG", "inof"),
+        ("PORT", "http"),
+    ] {
+        let output = Process::run(&mut settings.with(name, value).command("bullhook-enqueue")).await.unwrap_err();
+        assert!(output.contains(&format!("Example: {name}=")) && !output.contains("hunter2"), "{output}");
+    }
+}
+
+#[tokio::test]
+async fn the_api_answers_503_while_redis_is_down_or_hung_and_recovers_unaided() {
+    let (mut deployment, receiver) = (Deployment::new().await, Receiver::ok());
+    deployment.redis.process.kill();
+    let api = deployment.serve().await;
+    let event = json!({ "type": "a", "payload": 1 });
+    api.post("/v1/events", &event).await.expect_problem(503, "Redis is unavailable");
+    api.get("/health").await.expect(200);
+
+    deployment.redis.restart().await;
+    api.endpoint(&receiver.url, json!({})).await;
+    api.delivery_in("completed", &api.send(event.clone()).await).await;
+
+    deployment.redis.process.signal(Signal::SIGSTOP);
+    let refused = api.post("/v1/events", &event).await;
+    refused.expect_problem(503, "did not answer in time");
+    assert!(refused.headers.contains_key("retry-after"));
+    deployment.redis.process.signal(Signal::SIGCONT);
+    until("recovery", async || api.get("/v1/events").await.status == 200).await;
+    api.delivery_in("completed", &api.send(event).await).await;
+}
