@@ -1,1 +1,53 @@
-fn main() {}
+//! Measures Bullhook beside the Node peer, in one run on real Redis. `docs/performance.md` has the method and figures.
+
+mod bare;
+mod contender;
+mod load;
+mod pacing;
+mod payloads;
+mod redis_cost;
+mod throughput;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+struct Options {
+    /// Run only the measures whose names start with one of these
+    only: Vec<String>,
+    /// How many times each side runs. The sides take turns, and the median counts.
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
+    /// Be the API or the worker of bare BullMQ
+    #[arg(long, hide = true)]
+    bare: Option<String>,
+}
+
+impl Options {
+    fn wants(&self, name: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|start| name.starts_with(start.as_str()))
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let options = Options::parse();
+    if let Some(role) = &options.bare {
+        return bare::run(role).await;
+    }
+    throughput::measure(&options).await;
+    pacing::measure(&options).await;
+    redis_cost::measure(&options).await;
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    quantile(values, 0.5)
+}
+
+fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[((values.len() as f64 * share) as usize).min(values.len() - 1)]
+}

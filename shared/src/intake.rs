@@ -6,7 +6,7 @@ use crate::{
     backend::Backend,
     error::{Error, Result},
     id::{Kind, Label, RecordId, Tenant, digest_of},
-    store::Call,
+    store::Header,
     telemetry::TraceParent,
     time::{Timestamp, micros},
 };
@@ -30,14 +30,8 @@ pub(crate) struct Request<'a> {
 #[derive(Clone)]
 pub(crate) struct Accepted {
     pub id: RecordId,
-    pub tenant: Tenant,
-    pub type_name: String,
-    /// Empty without an idempotency key.
-    pub fingerprint: String,
-    pub trace: Option<TraceParent>,
+    pub header: Header,
     pub sealed_body: Vec<u8>,
-    pub size: usize,
-    pub delay: Duration,
     /// Set if it has waited on the broker.
     pub accepted_at: Option<Timestamp>,
 }
@@ -58,22 +52,18 @@ impl Backend {
             None => (RecordId::random(kind), String::new()),
         };
         let sealed_body = self.vault.seal(id.as_str(), body.as_bytes());
-        let (type_name, size) = (type_name.into(), body.len());
-        Accepted { id, tenant, type_name, fingerprint, trace, sealed_body, size, delay, accepted_at: None }
+        let trace = trace.map(|trace| trace.as_str().into()).unwrap_or_default();
+        let (type_name, size, delay) = (type_name.into(), body.len(), micros(delay));
+        let header = Header { tenant, type_name, size, delay, fingerprint, trace, note: String::new() };
+        Accepted { id, header, sealed_body, accepted_at: None }
     }
 }
 
 impl Accepted {
-    /// A delay runs from when the request was accepted.
-    pub fn delay_left(&self) -> Duration {
-        self.delay.saturating_sub(self.accepted_at.map_or(Duration::ZERO, |at| Timestamp::now().since(at)))
-    }
-
-    /// Adds the arguments that `record.take_request` reads.
-    pub fn write_to(&self, call: &mut Call) {
-        let trace = self.trace.as_ref().map_or("", TraceParent::as_str);
-        call.arg((&self.id, &self.tenant, &self.type_name, &self.fingerprint, trace, &self.sealed_body));
-        call.arg((self.size, micros(self.delay_left()), self.accepted_at.unwrap_or_default().0));
+    /// The header to store. A delay runs from when the request was accepted.
+    pub fn header_with(&self, note: &str) -> Header {
+        let waited = self.accepted_at.map_or(0, |at| micros(Timestamp::now().since(at)));
+        Header { delay: (self.header.delay - waited).max(0), note: note.into(), ..self.header.clone() }
     }
 
     pub fn conflict(&self) -> Error {
@@ -85,9 +75,9 @@ impl Accepted {
 pub(crate) fn distinct(all: Vec<Accepted>) -> Result<Vec<Accepted>> {
     let (mut fingerprints, mut kept) = (HashMap::new(), Vec::with_capacity(all.len()));
     for one in all {
-        let is_keyed = !one.fingerprint.is_empty();
-        match is_keyed.then(|| fingerprints.insert(one.id.clone(), one.fingerprint.clone())).flatten() {
-            Some(first) if first != one.fingerprint => return Err(one.conflict()),
+        let is_keyed = !one.header.fingerprint.is_empty();
+        match is_keyed.then(|| fingerprints.insert(one.id.clone(), one.header.fingerprint.clone())).flatten() {
+            Some(first) if first != one.header.fingerprint => return Err(one.conflict()),
             Some(_) => {}
             None => kept.push(one),
         }

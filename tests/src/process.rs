@@ -24,18 +24,21 @@ pub fn workspace() -> &'static Path {
 pub fn binary(name: &str) -> PathBuf {
     static BUILD: Once = Once::new();
     let ours = std::env::current_exe().unwrap();
-    let folder = ours.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap();
-    // Cargo builds no other package's binaries for a test.
+    let folder = ours.parent().unwrap();
+    if !folder.ends_with("deps") {
+        return folder.join(name);
+    }
+    // This is a test, and for one of those Cargo builds no other package's binaries.
+    let folder = folder.parent().unwrap();
     BUILD.call_once(|| {
         let mut build = Command::new(env!("CARGO"));
-        build.args(["build", "--quiet", "--workspace"]).args(folder.ends_with("release").then_some("--release"));
+        build.args(["build", "--workspace"]).args(folder.ends_with("release").then_some("--release"));
         // These describe the running package, and would make build scripts run again.
-        for (name, _) in
-            std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"))
-        {
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST")) {
             build.env_remove(name);
         }
-        assert!(build.current_dir(workspace()).status().unwrap().success(), "the workspace does not build");
+        let built = build.current_dir(workspace()).output().unwrap();
+        assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
     });
     folder.join(name)
 }

@@ -41,7 +41,7 @@ async fn each_failure_has_its_reason_and_is_retried() {
         (reset_url, "connection reset"),
         (untrusted.url.clone(), "TLS handshake failed: invalid peer certificate: UnknownIssuer"),
         // No DNS label may be this long, so the lookup fails without asking any server.
-        (format!("https://{}.invalid", "a".repeat(64)), "DNS lookup of"),
+        (format!("http://{}.invalid", "a".repeat(64)), "DNS lookup of"),
     ];
     let check = async |(url, reason): &(String, &str)| {
         let attempts = attempts_at(&api, url, "dead").await;

@@ -32,7 +32,7 @@ fn kill_at(step: usize, proxy: &Proxy, victim: &Service) -> Arc<AtomicBool> {
 /// Nothing of the gate's is left, and BullMQ holds no job.
 async fn assert_settled(deployment: &Deployment, namespace: &str) {
     let is_pending =
-        |key: &String| [":gate:", ":line", ":turns", ":webhooks:evt_"].iter().any(|part| key.contains(part));
+        |key: &String| [":gate:", ":claims", ":line", ":turns", ":webhooks:evt_"].iter().any(|part| key.contains(part));
     let pending = async || {
         deployment.redis.query::<Vec<String>>(("KEYS", format!("{{{namespace}}}:*"))).await.iter().any(is_pending)
     };

@@ -8,6 +8,6 @@ local delivery = record.delivery(script.take(2))
 if not delivery or delivery.state ~= 'dead' then
   return false
 end
-record.settle(delivery, 'cancelled')
+record.close(delivery, 'cancelled')
 script.flush()
 return true

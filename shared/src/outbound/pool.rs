@@ -143,3 +143,46 @@ impl Pooled {
         Arc::strong_count(&self.client) - 1
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::SocketAddr;
+
+    use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+    use super::*;
+
+    fn pool(sockets: usize) -> Pool {
+        Pool::new(Arc::new(Guard::new(Vec::new())), None, sockets)
+    }
+
+    #[tokio::test]
+    async fn a_host_succeeds_on_its_one_live_address() {
+        let live = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        // A listener whose queue is full drops connections silently, as a dead machine does.
+        let [refusing, silent] = [(); 2].map(|()| TcpSocket::new_v4().unwrap());
+        [&refusing, &silent].map(|socket| socket.bind(SocketAddr::from(([127, 0, 0, 1], 0))).unwrap());
+        let addresses = [refusing.local_addr().unwrap(), silent.local_addr().unwrap(), live.local_addr().unwrap()];
+        let (_silent, _queued) = (silent.listen(0).unwrap(), TcpStream::connect(addresses[1]).await.unwrap());
+        tokio::spawn(axum::serve(live, axum::Router::new().fallback(async || "live")).into_future());
+
+        let (url, timeout) = ("http://three.test/".parse().unwrap(), Duration::from_secs(3));
+        let client = pool(1).builder(&url, timeout).resolve_to_addrs("three.test", &addresses).build().unwrap();
+        assert_eq!(client.get(url).timeout(timeout).send().await.unwrap().text().await.unwrap(), "live");
+    }
+
+    #[test]
+    fn reserved_sockets_never_pass_the_budget() {
+        let pool = pool(10);
+        let lease = |host: usize| pool.lease(&format!("http://host{host}/").parse().unwrap(), KEEP_IDLE).unwrap();
+        let reserved = || pool.origins.lock().by_name.values().map(|pooled| pooled.reserved).sum::<usize>();
+        let busy: Vec<_> = (0..30).map(|request| lease(request % 3)).collect();
+        assert_eq!(reserved(), 10);
+        drop(busy);
+        (3..100).for_each(|host| drop(lease(host)));
+        assert_eq!((reserved(), pool.origins.lock().by_name.len()), (10, 10));
+        assert!(Arc::ptr_eq(&lease(99), &lease(99)), "a recent origin keeps its client");
+        pool.close_idle();
+        assert_eq!((reserved(), pool.origins.lock().unreserved), (0, 10));
+    }
+}

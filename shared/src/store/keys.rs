@@ -55,7 +55,7 @@ keys! {
     history_oldest = "history:oldest";
     totals = "stats:totals";
     gate = "gate:state";
-    granted = "gate:granted";
+    claims = "claims";
     due = "gate:due";
     shifts = "shifts:roster";
     shift_called = "shifts:called";

@@ -31,8 +31,8 @@ pub(crate) use self::{
     clock::RedisClock,
     index::{RecordFilter, Window},
     keys::Keys,
-    record::Record,
-    script::{Call, Due, Module, Row, Script},
+    record::{Header, Record, Snapshot},
+    script::{Call, Due, Module, Script, pack},
     server::Server,
 };
 pub use self::{

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use redis::Value;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Script, Store};
+use super::{Keys, Script, Store};
 use crate::{
     error::{Error, Result},
     id::{DeliveryId, Kind, Lane, RecordId, Tenant},
+    telemetry::TraceParent,
     time::Timestamp,
     vault::Vault,
 };
@@ -63,21 +65,38 @@ pub struct Attempt {
     pub response: Option<String>,
 }
 
-pub(crate) struct Record {
-    pub id: RecordId,
+/// Who and what a record is. `lua/record.lua` takes the fields in this order.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Header {
     pub tenant: Tenant,
     /// The event's type or the job's processor.
     pub type_name: String,
-    pub created: Timestamp,
+    /// Bytes of payload.
+    pub size: usize,
+    /// In microseconds.
+    pub delay: i64,
+    /// Empty without an idempotency key.
+    pub fingerprint: String,
+    pub trace: String,
+    /// Why an event has no deliveries, or whose a job is.
     pub note: String,
+}
+
+pub(crate) struct Record {
+    pub id: RecordId,
+    pub created: Timestamp,
+    pub header: Header,
     sealed_body: Vec<u8>,
     pub deliveries: BTreeMap<Lane, Delivery>,
 }
 
 pub(crate) struct Delivery {
+    /// Never active: only a claim shows that.
     pub state: State,
     pub run: u32,
     pub attempts_made: u32,
+    /// Attempts in this run.
+    pub tries: u32,
     /// When it is due; for a dead one, when it died.
     pub place: Timestamp,
     /// Why it is dead, as a code.
@@ -85,8 +104,17 @@ pub(crate) struct Delivery {
     sealed_attempts: Vec<Vec<u8>>,
 }
 
-type PackedHeader = (Tenant, String, i64, IgnoredAny, IgnoredAny, IgnoredAny, String, IgnoredAny, IgnoredAny);
-type PackedDelivery = (State, u32, u32, IgnoredAny, i64, IgnoredAny, IgnoredAny, IgnoredAny, String);
+/// What a worker needs of a record.
+pub(crate) struct Snapshot {
+    pub created: Timestamp,
+    pub header: Header,
+    pub trace: Option<TraceParent>,
+    pub delivery: Delivery,
+    /// Left out if it is large.
+    pub sealed_body: Option<Vec<u8>>,
+}
+
+const LARGE_BODY: &str = "large_body";
 
 static EXCERPTS: Script = Script::new(&[], include_str!("lua/excerpts.lua"));
 
@@ -99,6 +127,11 @@ impl Store {
         }
         let excerpts: Vec<(RecordId, HashMap<String, Vec<u8>>)> = call.run().await?;
         excerpts.into_iter().map(|(id, fields)| Record::unpack(&id, fields)).collect()
+    }
+
+    /// The sealed body that a [`Snapshot`] left out.
+    pub async fn large_body(&self, id: &RecordId) -> Result<Vec<u8>> {
+        self.query(&redis::Cmd::hget(self.keys.record(id), LARGE_BODY)).await
     }
 
     pub async fn lanes(&self, id: &RecordId) -> Result<Vec<Lane>> {
@@ -121,7 +154,9 @@ impl Store {
     /// A record, if it is there and `owner` (when given) is its tenant.
     pub async fn record(&self, id: &RecordId, kind: Kind, owner: Option<&Tenant>) -> Result<Record> {
         let record = self.records(std::slice::from_ref(id)).await?.pop().filter(|_| id.kind() == kind);
-        record.filter(|record| owner.is_none_or(|owner| *owner == record.tenant)).ok_or(Error::NotFound(id.to_string()))
+        record
+            .filter(|record| owner.is_none_or(|owner| *owner == record.header.tenant))
+            .ok_or(Error::NotFound(id.to_string()))
     }
 }
 
@@ -131,26 +166,18 @@ impl Record {
     }
 
     fn try_unpack(id: &RecordId, mut fields: HashMap<String, Vec<u8>>) -> Option<Self> {
-        let header: PackedHeader = rmp_serde::from_slice(fields.get("header")?).ok()?;
-        let (tenant, type_name, created, _, _, _, note, ..) = header;
-        let mut deliveries = BTreeMap::new();
+        let (created, header) = unpack_header(fields.get("header")?)?;
+        let mut deliveries: BTreeMap<Lane, Delivery> = BTreeMap::new();
         for (lane, packed) in fields.iter().filter_map(|(name, packed)| Some((name.strip_prefix("d:")?, packed))) {
-            let (state, run, attempts_made, _, place, .., cause) =
-                rmp_serde::from_slice::<PackedDelivery>(packed).ok()?;
-            let place = Timestamp(place);
-            let state = if state == State::Waiting && place > Timestamp::now() { State::Delayed } else { state };
-            deliveries.insert(
-                lane.parse().ok()?,
-                Delivery { state, run, attempts_made, place, cause, sealed_attempts: vec![] },
-            );
+            deliveries.insert(lane.parse().ok()?, Delivery::unpack(packed, created, &header)?);
         }
         for (lane, delivery) in &mut deliveries {
             let newest_first = (1..=delivery.attempts_made).rev();
             delivery.sealed_attempts =
                 newest_first.map_while(|number| fields.remove(&format!("a:{lane}:{number}"))).collect();
         }
-        let sealed_body = fields.remove("body").unwrap_or_default();
-        Some(Self { id: id.clone(), tenant, type_name, created: Timestamp(created), note, sealed_body, deliveries })
+        let sealed_body = fields.remove("body").or_else(|| fields.remove(LARGE_BODY)).unwrap_or_default();
+        Some(Self { id: id.clone(), created, header, sealed_body, deliveries })
     }
 
     /// The payload or the arguments, as they were sent.
@@ -159,9 +186,36 @@ impl Record {
     }
 }
 
+fn unpack_header(mut packed: &[u8]) -> Option<(Timestamp, Header)> {
+    let created = rmp_serde::from_read(&mut packed).ok()?;
+    Some((Timestamp(created), rmp_serde::from_slice(packed).ok()?))
+}
+
+impl Snapshot {
+    pub(super) fn command(keys: &Keys, id: &DeliveryId) -> redis::Cmd {
+        let mut read = redis::Cmd::with_capacity(5, 128);
+        read.arg(("HMGET", keys.record(&id.record), "header", ["d:", id.lane.as_str()].concat(), "body"));
+        read
+    }
+
+    pub(super) fn unpack(reply: Value) -> Option<Box<Self>> {
+        let (header, delivery, sealed_body): (Vec<u8>, Vec<u8>, _) = redis::from_redis_value(reply).ok()?;
+        let (created, header) = unpack_header(&header)?;
+        let (delivery, trace) = (Delivery::unpack(&delivery, created, &header)?, TraceParent::parse(&header.trace));
+        Some(Box::new(Self { created, header, trace, delivery, sealed_body }))
+    }
+
+    /// The number of the attempt to come.
+    pub fn attempt(&self) -> u32 {
+        self.delivery.attempts_made + 1
+    }
+}
+
 impl Delivery {
-    pub fn is_waiting(&self) -> bool {
-        matches!(self.state, State::Waiting | State::Delayed)
+    fn unpack(packed: &[u8], created: Timestamp, header: &Header) -> Option<Self> {
+        let (state, run, attempts_made, tries, place, IgnoredAny, cause) = rmp_serde::from_slice(packed).ok()?;
+        let place = Timestamp(if place > 0 { place } else { created.0 + header.delay });
+        Some(Self { state, run, attempts_made, tries, place, cause, sealed_attempts: Vec::new() })
     }
 
     /// The attempts that are still kept, oldest first.

@@ -1,17 +1,21 @@
 //! Lua scripts, put together from modules that `require` each other.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use redis::{Arg, Cmd, ErrorKind, FromRedisValue, ParsingError, RedisResult, ServerErrorKind, ToRedisArgs, Value};
+use redis::{Arg, Cmd, FromRedisValue, ParsingError, RedisResult, ToRedisArgs, Value};
 
-use super::{Store, connection::Connection, keys};
-use crate::{error::Result, time::Timestamp};
+use super::{Session, Snapshot, Store, connection::Connection, keys};
+use crate::{error::Result, id::DeliveryId, time::Timestamp};
 
 /// A Lua module's name and source.
 pub(crate) type Module = (&'static str, &'static str);
 
-const EVERYWHERE: &[Module] =
-    &[("keys", keys::LUA), ("script", include_str!("lua/script.lua")), ("record", include_str!("lua/record.lua"))];
+const EVERYWHERE: &[Module] = &[
+    ("keys", keys::LUA),
+    ("script", include_str!("lua/script.lua")),
+    ("record", include_str!("lua/record.lua")),
+    ("claims", include_str!("lua/claims.lua")),
+];
 
 /// Redis has no `require`. This one runs a module on its first use in a call.
 const REQUIRE: &str = "local sources, loaded = {}, {}
@@ -28,7 +32,7 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    /// `main` may require `keys`, `script`, `record` and the modules of `libraries`.
+    /// `main` may require `keys`, `script`, `record`, `claims` and the modules of `libraries`.
     pub const fn new(libraries: &'static [&'static [Module]], main: &'static str) -> Self {
         Self { libraries, main, assembled: OnceLock::new() }
     }
@@ -69,35 +73,60 @@ impl<'a> Call<'a> {
         self.store.attempt(|session| async move { self.run_on(&mut session.connection()).await }).await
     }
 
+    /// Runs the script and then reads these deliveries, in one round trip. Bodies cost Redis less outside Lua.
+    pub async fn run_then_read<T: FromRedisValue>(
+        &self,
+        reads: &[&DeliveryId],
+    ) -> Result<(T, Vec<Option<Box<Snapshot>>>)> {
+        let mut all = redis::Pipeline::with_capacity(1 + reads.len());
+        all.add_command(self.command.clone());
+        for id in reads {
+            all.add_command(Snapshot::command(&self.store.keys, id));
+        }
+        let all = &all;
+        let run = |session: Arc<Session>| async move {
+            let mut replies: Vec<Value> = match all.query_async(&mut session.connection()).await {
+                Err(error) if lacks_script(&error) => {
+                    let mut loading = redis::pipe();
+                    loading.add_command(self.with_source());
+                    all.cmd_iter().skip(1).for_each(|read| _ = loading.add_command(read.clone()));
+                    loading.query_async(&mut session.connection()).await?
+                }
+                replies => replies?,
+            };
+            let snapshots = replies.split_off(1).into_iter().map(Snapshot::unpack).collect();
+            Ok((T::from_redis_value(replies.remove(0))?, snapshots))
+        };
+        self.store.attempt(run).await
+    }
+
     async fn run_on<T: FromRedisValue>(&self, connection: &mut Connection) -> RedisResult<T> {
         match self.command.query_async(connection).await {
-            // Unlike SCRIPT LOAD, EVAL needs only the one node of a cluster that holds our keys.
-            Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
-                let mut command = redis::cmd("EVAL");
-                command.arg(&self.script.source_and_hash().0);
-                for argument in self.command.args_iter().skip(2) {
-                    if let Arg::Simple(bytes) = argument {
-                        command.arg(bytes);
-                    }
-                }
-                command.query_async(connection).await
-            }
+            Err(error) if lacks_script(&error) => self.with_source().query_async(connection).await,
             reply => reply,
         }
     }
+
+    /// Unlike SCRIPT LOAD, EVAL needs only the one node of a cluster that holds our keys.
+    fn with_source(&self) -> Cmd {
+        let mut command = redis::cmd("EVAL");
+        command.arg(&self.script.source_and_hash().0);
+        for argument in self.command.args_iter().skip(2) {
+            if let Arg::Simple(bytes) = argument {
+                command.arg(bytes);
+            }
+        }
+        command
+    }
 }
 
-/// A reply's list of unlike values, read one by one.
-pub(crate) struct Row(std::vec::IntoIter<Value>);
+fn lacks_script(error: &redis::RedisError) -> bool {
+    error.code() == Some("NOSCRIPT")
+}
 
-impl Row {
-    pub fn of(value: Value) -> Result<Self, ParsingError> {
-        Ok(Self(value.into_sequence().map_err(|_| "expected a list")?.into_iter()))
-    }
-
-    pub fn take<T: FromRedisValue>(&mut self) -> Result<T, ParsingError> {
-        T::from_redis_value(self.0.next().unwrap_or(Value::Nil))
-    }
+/// A value as MessagePack, with structs as lists. One packed argument costs Redis far less than its fields would.
+pub(crate) fn pack(value: &impl serde::Serialize) -> Vec<u8> {
+    rmp_serde::to_vec(value).expect("plain values")
 }
 
 /// When something is due, by this machine's clock. Scripts answer a wait, so the two clocks need not agree.

@@ -18,12 +18,21 @@ if what == 'tenant' then
   end
 end
 
+---@param delivery Delivery
+local function withdraw(delivery)
+  if record.is_job(delivery.id) then
+    gate.claims:set(delivery.job, false)
+  else
+    gate.release(delivery.lane, delivery.job)
+  end
+end
+
 local erased, deliveries = 0, 0
 for _, id in ipairs(ids) do
   local header = deliveries < DELIVERIES_PER_CALL and record.header(id)
   if header then
-    erased, deliveries = erased + 1, deliveries + header.open
-    record.erase(id, header, what == 'tenant' and 'tenant_deleted' or 'deleted', gate.withdraw)
+    erased, deliveries = erased + 1, deliveries + record.open(id)
+    record.erase(id, header, what == 'tenant' and 'tenant_deleted' or 'deleted', withdraw)
   end
 end
 if what == 'tenant' and redis.call('EXISTS', keys.tenant_history(name)) == 0 then

@@ -51,7 +51,7 @@ end
 
 if effort == 0 and dead_retention > 0 then
   for _, letter in ipairs(oldest(keys.dead, script.now - dead_retention, PAGE)) do
-    record.settle(assert(record.delivery(string.match(letter, '^([^.]+)%.(.+)$'))), 'cancelled')
+    record.close(assert(record.delivery(string.match(letter, '^([^.]+)%.(.+)$'))), 'cancelled')
     effort = effort + 1
   end
 end

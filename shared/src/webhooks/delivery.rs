@@ -7,23 +7,23 @@ use reqwest::{StatusCode, header::HeaderValue};
 use tokio::time::{Instant, sleep_until};
 
 use super::{
+    booth::{Answer, Booth, Report, Ticket, Turn},
     endpoint::{Destination, LONGEST_TIMEOUT},
     fan_out::fan_out,
     large_bodies::LargeBodies,
     pacing::{Pacer, job_log},
     registry::Registry,
     routes::Routes,
-    ticket::{About, Answer, Booth, Report, Ticket, Turn},
 };
 use crate::{
     backend::Backend,
-    error::{Error, Result},
+    error::Result,
     id::{RecordId, RunId},
     outbound::{Guard, REPLY_KEPT, Reply, Request, Sender},
     queue::{ActiveJob, Verdict, WorkerPlan},
-    store::State,
+    store::{Snapshot, State},
     telemetry::JobLog,
-    time::Span,
+    time::{Span, micros},
 };
 
 /// The gate hands out 500 for each shift. The rest are for tenants that hold none, which it never refuses.
@@ -59,6 +59,15 @@ struct Errand<'a> {
     rebookings: usize,
 }
 
+/// What is to follow a turn.
+enum Step {
+    Done(Verdict),
+    /// Ask the gate again, and read the record afresh.
+    StartOver,
+    /// Ask the gate for another slot.
+    Rebook,
+}
+
 impl Courier {
     pub(super) fn new(
         backend: Arc<Backend>,
@@ -68,7 +77,15 @@ impl Courier {
         guard: Arc<Guard>,
     ) -> Self {
         let sender = Sender::new(guard, backend.config.receiver_ca.clone(), KEPT_SOCKETS);
-        Self { booth: Booth::new(&backend), large_bodies: LargeBodies::new(), sender, backend, pacer, registry, routes }
+        Self {
+            booth: Booth::new(backend.clone()),
+            large_bodies: LargeBodies::new(),
+            sender,
+            backend,
+            pacer,
+            registry,
+            routes,
+        }
     }
 
     pub fn plan(self: &Arc<Self>) -> WorkerPlan {
@@ -82,9 +99,7 @@ impl Courier {
 
     async fn handle(self: Arc<Self>, job: ActiveJob) -> Result<Verdict> {
         let Ok(run) = job.id().parse::<RunId>() else { return Ok(Verdict::Fail("not_a_delivery".into())) };
-        let has_body = !run.delivery.lane.is_endpoint();
-        let ticket =
-            Ticket { job_id: job.id().into(), holder: job.start_number(), booked: None, has_body, is_alone: false };
+        let ticket = Ticket { job_id: job.id().into(), holder: job.start_number(), booked: 0, is_alone: false };
         Errand { courier: &self, job: &job, run, ticket, destination: None, body: None, rebookings: 0 }.run().await
     }
 }
@@ -92,25 +107,21 @@ impl Courier {
 impl Errand<'_> {
     async fn run(mut self) -> Result<Verdict> {
         let Courier { backend, booth, .. } = self.courier;
-        let mut _quarantine = None;
+        let (mut known, mut _quarantine) = (None, None);
         // Before any slot is booked, so that reading it cannot make the request late.
         self.load_destination(0).await?;
         loop {
-            match booth.ask(&self.ticket).await? {
-                Answer::Send(turn) => {
-                    if let Some(verdict) = self.take_turn(turn).await? {
-                        return Ok(verdict);
-                    }
-                }
+            let (answer, read) = booth.ask(&self.ticket, known.is_none().then_some(&self.run)).await?;
+            let Some(mut record) = known.take().or(read) else { return Ok(Verdict::Complete) };
+            match answer {
+                Answer::Send(turn) => match self.take_turn(&turn, &mut record).await? {
+                    Step::Done(verdict) => return Ok(verdict),
+                    Step::StartOver => {}
+                    Step::Rebook => known = Some(record),
+                },
                 Answer::Wait(slot) => {
-                    self.ticket.booked = Some(slot);
+                    (self.ticket.booked, known) = (slot.0, Some(record));
                     sleep_until(booth.clock.instant(slot - LAST_ASK - booth.clock.round_trip())).await;
-                }
-                Answer::Fetch(about) => {
-                    let Some(fetched) = self.job.in_time(self.fetch_large_body(&about)).await else {
-                        return Ok(Verdict::HandBack);
-                    };
-                    fetched?;
                 }
                 Answer::Suspect => {
                     let Some(alone) = self.job.in_time(backend.quarantine.enter(QUARANTINE)).await else {
@@ -121,72 +132,82 @@ impl Errand<'_> {
                 Answer::Park => return self.park().await,
                 Answer::Superseded => return Ok(Verdict::Leave),
                 Answer::Finished => return Ok(Verdict::Complete),
-                Answer::Dead { cause } => return Ok(Verdict::Fail(cause)),
-                Answer::Ended { about, cause } if cause.is_empty() => {
-                    self.log(&about).cancelled();
+                Answer::Dead => return Ok(Verdict::Fail(record.delivery.cause)),
+                Answer::Cancelled => {
+                    self.log(&record).cancelled();
                     return Ok(Verdict::Complete);
                 }
-                Answer::Ended { about, cause } => {
-                    self.log(&about).dead(&cause);
-                    return Ok(Verdict::Fail(cause));
+                Answer::Buried => {
+                    // A record that was read before the gate said so has no cause yet.
+                    let cause = Some(record.delivery.cause.as_str())
+                        .filter(|cause| !cause.is_empty())
+                        .unwrap_or("endpoint_disabled");
+                    self.log(&record).dead(cause);
+                    return Ok(Verdict::Fail(cause.into()));
                 }
             }
         }
     }
 
-    /// `None` if the gate must be asked again.
-    async fn take_turn(&mut self, mut turn: Turn) -> Result<Option<Verdict>> {
+    async fn take_turn(&mut self, turn: &Turn, record: &mut Snapshot) -> Result<Step> {
         let Courier { backend, booth, pacer, routes, .. } = self.courier;
-        self.ticket.booked = None;
+        self.ticket.booked = 0;
         if !self.run.delivery.lane.is_endpoint() {
-            let (log, began) = (self.log(&turn.about), Instant::now());
-            log.started();
-            fan_out(backend, pacer, routes, self.event(), &turn.about).await?;
-            return self.settle(&log, Report::plain(State::Completed), began.elapsed()).await;
-        }
-        if let Some(sealed) = turn.sealed_body.take() {
-            self.keep_body(backend.vault.open(self.event().as_str(), sealed).map(Bytes::from));
+            let began = Instant::now();
+            self.log(record).started();
+            Box::pin(fan_out(backend, pacer, routes, self.event(), record)).await?;
+            return self.settle(record, Report::plain(&self.ticket, record, State::Completed), began.elapsed()).await;
         }
         self.load_destination(turn.revision).await?;
-        let Some(destination) = self.destination.clone() else { return Ok(None) };
+        let Some(destination) = self.destination.clone() else { return Ok(Step::StartOver) };
+        let hand_back = Report::plain(&self.ticket, record, State::Waiting);
+        if self.body.is_none() {
+            self.body = self.job.in_time(self.open_body(record)).await;
+        }
 
         if turn.slot > booth.clock.now() {
             sleep_until(booth.clock.instant(turn.slot)).await;
         }
-        let is_late = turn.tolerance.is_some_and(|tolerance| booth.clock.now() > turn.slot + tolerance);
-        if is_late && self.rebookings < REBOOKINGS {
+        if turn.expires.is_some_and(|expires| booth.clock.now() > expires) && self.rebookings < REBOOKINGS {
             self.rebookings += 1;
-            return Ok(None);
+            return Ok(Step::Rebook);
         }
-
-        self.ticket.has_body = false;
-        let body = self.body.take().unwrap_or_else(|| Err(Error::NotFound(self.event().to_string())));
-        let log = self.log(&turn.about);
-        let (report, duration) = match body {
-            Ok(body) => {
-                log.started();
-                let reply = self.job.in_time(self.send(&destination, &turn.about, body)).await;
-                reply.map_or((Report::plain(State::Waiting), Duration::ZERO), |reply| {
-                    (self.judge(&reply, &turn, &destination), reply.duration)
-                })
+        let (report, duration) = match self.body.take() {
+            Some(Ok(body)) => {
+                self.log(record).started();
+                match self.job.in_time(self.send(&destination, record, body)).await {
+                    Some(reply) => (self.judge(&reply, turn, record, &destination), reply.duration),
+                    None => (hand_back, Duration::ZERO),
+                }
             }
-            Err(cause) => {
-                tracing::error!(job_id = log.id, %cause, "payload not readable; no attempt is spent");
-                (Report { retry_in: UNREADABLE_RETRY, ..Report::plain(State::Waiting) }, Duration::ZERO)
+            Some(Err(cause)) => {
+                tracing::error!(job_id = self.job.id(), %cause, "payload not readable; no attempt is spent");
+                (hand_back.after(UNREADABLE_RETRY), Duration::ZERO)
             }
+            None => (hand_back, Duration::ZERO),
         };
-        self.settle(&log, report, duration).await
+        self.settle(record, report, duration).await
     }
 
-    async fn send(&self, destination: &Destination, about: &About, body: Bytes) -> Reply {
+    async fn open_body(&self, record: &mut Snapshot) -> Result<Bytes> {
+        let (Backend { store, vault, .. }, event) = (&*self.courier.backend, self.event());
+        if let Some(sealed) = record.sealed_body.take() {
+            return vault.open(event.as_str(), sealed).map(Bytes::from);
+        }
+        let room = self.courier.large_bodies.room_for(&record.header.tenant).await;
+        vault.open(event.as_str(), Box::pin(store.large_body(event)).await?).map(|body| room.holding(body))
+    }
+
+    async fn send(&self, destination: &Destination, record: &Snapshot, body: Bytes) -> Reply {
         let mut headers = destination.headers.clone();
-        headers.extend(HeaderValue::from_str(&about.event_type).map(|value| (EVENT_TYPE, value)));
+        headers.reserve(10);
+        headers.extend(HeaderValue::from_str(&record.header.type_name).map(|value| (EVENT_TYPE, value)));
         let request = Request {
             url: &destination.url,
             secrets: &destination.secrets,
             id: self.event().as_str(),
-            attempt: about.attempt,
-            trace: about.trace.as_ref(),
+            attempt: record.attempt(),
+            trace: record.trace.as_ref(),
             headers,
             body,
             timeout: destination.timeout,
@@ -195,38 +216,35 @@ impl Errand<'_> {
         self.courier.sender.send(request).await
     }
 
-    fn judge(&self, reply: &Reply, turn: &Turn, destination: &Destination) -> Report {
+    fn judge(&self, reply: &Reply, turn: &Turn, record: &Snapshot, destination: &Destination) -> Report {
         let Backend { config, vault, .. } = &*self.courier.backend;
         let schedule = destination.retry_schedule.as_ref().unwrap_or(&config.retry_schedule);
-        let (state, retry_in) = match retry_wait(schedule, turn.about.tries, rand::random()) {
-            _ if reply.failure.is_none() => (State::Completed, Duration::ZERO),
-            _ if reply.status == Some(StatusCode::GONE) => (State::Dead, Duration::ZERO),
-            _ if turn.is_probe => (State::Waiting, Duration::ZERO),
-            Some(wait) => (State::Waiting, wait),
-            None => (State::Dead, Duration::ZERO),
+        let plain = |state| Report::plain(&self.ticket, record, state);
+        let mut report = match retry_wait(schedule, record.delivery.tries as usize, rand::random()) {
+            _ if reply.failure.is_none() => plain(State::Completed),
+            _ if reply.status == Some(StatusCode::GONE) => plain(State::Dead),
+            _ if turn.is_probe => plain(State::Waiting),
+            Some(wait) => plain(State::Waiting).after(wait),
+            None => plain(State::Dead),
         };
-        let is_spent = !turn.is_probe || state != State::Waiting;
-        let seal = || vault.seal_json(self.event().as_str(), &reply.attempt(turn.about.attempt));
-        Report {
-            state,
-            sealed_attempt: is_spent.then(seal).unwrap_or_default(),
-            code: reply.failure.as_ref().map(|failure| failure.code.to_string()).unwrap_or_default(),
-            retry_in,
-            retry_after: reply.retry_after().unwrap_or_default(),
-            lag: reply.lag,
-            is_probe: turn.is_probe,
+        if !turn.is_probe || report.state != State::Waiting {
+            report.sealed_attempt = vault.seal_json(self.event().as_str(), &reply.attempt(record.attempt()));
         }
+        report.code = reply.failure.as_ref().map(|failure| failure.code.to_string()).unwrap_or_default();
+        report.retry_after = reply.retry_after().map_or(0, micros);
+        (report.lag, report.is_probe) = (micros(reply.lag), turn.is_probe);
+        report
     }
 
-    async fn settle(&self, log: &JobLog<'_>, report: Report, duration: Duration) -> Result<Option<Verdict>> {
-        let report = Arc::new(report);
+    async fn settle(&self, record: &Snapshot, report: Report, duration: Duration) -> Result<Step> {
+        let (log, report) = (self.log(record), Arc::new(report));
         if !report.code.is_empty() {
             log.failed(&report.code, duration);
         }
-        if !self.courier.booth.report(&self.ticket, &report).await? {
-            return Ok(None);
+        if !self.courier.booth.tell(&report).await? {
+            return Ok(Step::StartOver);
         }
-        Ok(Some(match report.state {
+        Ok(Step::Done(match report.state {
             State::Completed => {
                 log.completed(duration);
                 Verdict::Complete
@@ -237,7 +255,7 @@ impl Errand<'_> {
             }
             _ => {
                 if !report.sealed_attempt.is_empty() {
-                    log.retrying(report.retry_in);
+                    log.retrying(Duration::from_micros(report.retry_in as u64));
                 }
                 self.park().await?
             }
@@ -245,7 +263,7 @@ impl Errand<'_> {
     }
 
     async fn park(&self) -> Result<Verdict> {
-        self.courier.pacer.park(self.job).await.map(|()| Verdict::Leave)
+        Box::pin(self.courier.pacer.park(self.job)).await.map(|()| Verdict::Leave)
     }
 
     async fn load_destination(&mut self, revision: u64) -> Result<()> {
@@ -256,24 +274,12 @@ impl Errand<'_> {
         Ok(())
     }
 
-    async fn fetch_large_body(&mut self, about: &About) -> Result<()> {
-        let Backend { store, vault, .. } = &*self.courier.backend;
-        let room = self.courier.large_bodies.room_for(&about.tenant).await;
-        let sealed = store.query(&redis::Cmd::hget(store.keys.record(self.event()), "body")).await?;
-        self.keep_body(vault.open(self.event().as_str(), sealed).map(|body| room.holding(body)));
-        Ok(())
-    }
-
-    fn keep_body(&mut self, body: Result<Bytes>) {
-        (self.body, self.ticket.has_body) = (Some(body), true);
-    }
-
     fn event(&self) -> &RecordId {
         &self.run.delivery.record
     }
 
-    fn log<'a>(&'a self, about: &'a About) -> JobLog<'a> {
-        job_log(self.job.id(), &self.run, about.attempt, &about.tenant, about.trace.as_ref())
+    fn log<'a>(&'a self, record: &'a Snapshot) -> JobLog<'a> {
+        job_log(self.job.id(), &self.run, record.attempt(), &record.header.tenant, record.trace.as_ref())
     }
 }
 

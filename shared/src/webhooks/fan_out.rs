@@ -3,9 +3,13 @@
 use super::{
     pacing::{LUA, Pacer},
     routes::Routes,
-    ticket::About,
 };
-use crate::{backend::Backend, error::Result, id::RecordId, store::Script};
+use crate::{
+    backend::Backend,
+    error::Result,
+    id::RecordId,
+    store::{Script, Snapshot},
+};
 
 const ENDPOINTS_PER_CALL: usize = 500;
 
@@ -17,12 +21,12 @@ pub(super) async fn fan_out(
     pacer: &Pacer,
     routes: &Routes,
     id: &RecordId,
-    event: &About,
+    event: &Snapshot,
 ) -> Result<()> {
-    let table = routes.fresh(&event.tenant).await?;
-    let matching = table.matching(&event.event_type).into_iter().filter(|route| route.created <= event.created);
+    let table = routes.fresh(&event.header.tenant).await?;
+    let matching = table.matching(&event.header.type_name).into_iter().filter(|route| route.created <= event.created);
     for lanes in matching.map(|route| &route.lane).collect::<Vec<_>>().chunks(ENDPOINTS_PER_CALL) {
-        pacer.apply(backend.store.call(&FAN_OUT).arg((id, lanes.len())).arg(lanes)).await?;
+        pacer.apply(backend.store.call(&FAN_OUT).arg(id).arg(lanes)).await?;
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use super::{Webhooks, pacing::LUA};
 use crate::{
     error::{Error, Result},
     id::{DeliveryId, EndpointId, EventType, Kind, Label, RecordId, RunId, Tenant},
-    store::{Attempt, Cursor, Due, Page, Record, RecordFilter, Script, State, Window},
+    store::{Attempt, Cursor, Due, Header, Page, Record, RecordFilter, Script, State, Window},
     time::Timestamp,
 };
 
@@ -164,15 +164,20 @@ impl Webhooks {
                 deliveries.push(Delivery {
                     id: id.to_string(),
                     endpoint_id,
-                    // A worker has yet to say so, but nothing can change it.
-                    state: if reason == "deleted" { State::Cancelled } else { delivery.state },
+                    state: match reason.as_str() {
+                        "active" => State::Active,
+                        // A worker has yet to say so, but nothing can change it.
+                        "deleted" => State::Cancelled,
+                        _ if delivery.state == State::Waiting && delivery.place > Timestamp::now() => State::Delayed,
+                        _ => delivery.state,
+                    },
                     waiting_for: waiting_for.ok(),
                     next_attempt_at,
                     attempts: delivery.attempts(&record.id, vault)?,
                 });
             }
             let (note, payload) = (explain_note(&record, &deliveries), record.body(vault)?);
-            let Record { id, tenant, type_name: event_type, created: created_at, .. } = record;
+            let Record { id, created: created_at, header: Header { tenant, type_name: event_type, .. }, .. } = record;
             Ok(Event { id, event_type, tenant, created_at, payload, deliveries, note })
         };
         records.into_iter().map(describe_one).collect()
@@ -181,7 +186,7 @@ impl Webhooks {
     async fn reasons(&self, records: &[Record]) -> Result<HashMap<DeliveryId, (String, Due)>> {
         let mut waiting = Vec::new();
         for record in records {
-            for (lane, delivery) in record.deliveries.iter().filter(|(_, delivery)| delivery.is_waiting()) {
+            for (lane, delivery) in record.deliveries.iter().filter(|(_, delivery)| delivery.state == State::Waiting) {
                 waiting.push(RunId {
                     delivery: DeliveryId { record: record.id.clone(), lane: lane.clone() },
                     number: delivery.run,
@@ -213,11 +218,11 @@ impl EventQuery {
 }
 
 fn explain_note(record: &Record, deliveries: &[Delivery]) -> Option<String> {
-    let Record { tenant, type_name, .. } = record;
+    let Header { tenant, type_name, note, .. } = &record.header;
     if record.deliveries.iter().any(|(lane, delivery)| !lane.is_endpoint() && delivery.state != State::Completed) {
         return Some("it is still being matched to endpoints".into());
     }
-    deliveries.is_empty().then(|| match record.note.as_str() {
+    deliveries.is_empty().then(|| match note.as_str() {
         note::NO_ENDPOINTS => format!("matched no endpoint: tenant {tenant} had none"),
         note::NO_SUBSCRIBER => format!("matched no endpoint: none of tenant {tenant}'s subscribes to {type_name}"),
         note::FANNED_OUT => {

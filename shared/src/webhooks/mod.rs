@@ -1,5 +1,6 @@
 //! Events in, signed webhooks out.
 
+mod booth;
 mod delivery;
 mod endpoint;
 mod event;
@@ -12,7 +13,6 @@ mod publish;
 mod registry;
 mod resend;
 mod routes;
-mod ticket;
 
 use std::sync::Arc;
 

@@ -10,7 +10,7 @@ use crate::{
     error::Result,
     id::{DeliveryId, RunId, Tenant},
     queue::{self, ActiveJob, NewJob, QueueName},
-    store::{Batcher, Call, Due, Module, Row, Script},
+    store::{Batcher, Call, Due, Module, Script},
     telemetry::{JobLog, TraceParent},
     time::Timestamp,
 };
@@ -19,6 +19,8 @@ const GATE: &[Module] = &[
     ("gate", include_str!("lua/gate.lua")),
     ("limits", include_str!("lua/limits.lua")),
     ("health", include_str!("lua/health.lua")),
+    ("start", include_str!("lua/start.lua")),
+    ("settle", include_str!("lua/settle.lua")),
     ("fanout", include_str!("lua/fanout.lua")),
 ];
 /// The modules of any script that touches the gate.
@@ -111,7 +113,7 @@ impl Pacer {
 
     /// Moves what has become due. A shift does this several times a second.
     pub async fn sweep(&self) -> Result<Swept> {
-        let (admitted, Due(next_due), is_crowded, notices, failed): (Admitted, _, _, usize, Vec<Run>) =
+        let (admitted, Due(next_due), is_crowded, notices, Runs(failed)): (Admitted, _, _, usize, _) =
             self.backend.store.call(&SWEEP).run().await?;
         failed.iter().for_each(|run| run.log().dead("worker_crashed"));
         self.add(&admitted.jobs).await?;
@@ -190,22 +192,19 @@ impl Run {
 
 impl FromRedisValue for Admitted {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
-        let mut row = Row::of(value)?;
-        Ok(Self { jobs: row.take()?, due: row.take()? })
+        let (Runs(jobs), due) = redis::from_redis_value(value)?;
+        Ok(Self { jobs, due })
     }
 }
 
-impl FromRedisValue for Run {
+/// A list that `gate.describe` made.
+struct Runs(Vec<Run>);
+
+impl FromRedisValue for Runs {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
-        let mut row = Row::of(value)?;
-        let job_id: String = row.take()?;
-        Ok(Self {
-            id: job_id.parse()?,
-            job_id,
-            is_parked: row.take()?,
-            attempt: row.take()?,
-            tenant: row.take()?,
-            trace: TraceParent::parse(&row.take::<String>()?),
-        })
+        let run = |(job_id, is_parked, attempt, tenant, trace): (String, _, _, _, String)| {
+            Ok(Run { id: job_id.parse()?, job_id, is_parked, attempt, tenant, trace: TraceParent::parse(&trace) })
+        };
+        Vec::from_redis_value(value)?.into_iter().map(run).collect::<Result<_, ParsingError>>().map(Self)
     }
 }

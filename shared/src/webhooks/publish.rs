@@ -16,7 +16,7 @@ use crate::{
     error::Result,
     id::{EndpointId, Lane, RecordId, Tenant},
     intake::Accepted,
-    store::{Batcher, Script},
+    store::{Batcher, Script, pack},
 };
 
 /// Past either of these, deliveries are made by a job, so that the producer is not kept waiting.
@@ -75,18 +75,20 @@ impl Publisher {
     }
 
     async fn tables<'a>(&self, events: &'a [Accepted], fresh: bool) -> Result<HashMap<&'a Tenant, Arc<Table>>> {
-        let mut tenants: Vec<_> = events.iter().map(|event| &event.tenant).collect();
+        let mut tenants: Vec<_> = events.iter().map(|event| &event.header.tenant).collect();
         tenants.sort_unstable();
         tenants.dedup();
-        let table =
-            async |tenant| if fresh { self.routes.fresh(tenant).await } else { self.routes.cached(tenant).await };
+        let table = async |tenant| {
+            if fresh { Box::pin(self.routes.fresh(tenant)).await } else { self.routes.cached(tenant).await }
+        };
         let tables = try_join_all(tenants.iter().map(|&tenant| table(tenant))).await?;
         Ok(tenants.into_iter().zip(tables).collect())
     }
 
     /// False if the plans came from routes that have changed since.
     async fn submit(&self, events: &Arc<[Accepted]>, plans: Vec<Plan>) -> Result<bool> {
-        let weight = events.iter().zip(&plans).map(|(event, plan)| 1 + event.size / 1024 + plan.lanes().len()).sum();
+        let weight =
+            events.iter().zip(&plans).map(|(event, plan)| 1 + event.header.size / 1024 + plan.lanes().len()).sum();
         let (verdict, index) = self.requests.submit(Request { events: events.clone(), plans }, weight).await?;
         match verdict.as_str() {
             "conflict" => Err(events[index].conflict()),
@@ -98,8 +100,8 @@ impl Publisher {
 fn plan(events: &[Accepted], tables: &HashMap<&Tenant, Arc<Table>>) -> Vec<Plan> {
     let (mut plans, mut deliveries) = (Vec::with_capacity(events.len()), 0);
     for event in events {
-        let table = &tables[&event.tenant];
-        let routes = table.matching(&event.type_name);
+        let table = &tables[&event.header.tenant];
+        let routes = table.matching(&event.header.type_name);
         deliveries += routes.len();
         if routes.len() > INLINE_PER_EVENT || deliveries > INLINE_PER_REQUEST {
             // All of them, so that they stay in order.
@@ -128,13 +130,15 @@ async fn store_all(backend: Arc<Backend>, pacer: Arc<Pacer>, requests: Vec<Reque
     for request in &requests {
         call.arg(request.events.len());
         for (event, plan) in request.events.iter().zip(&request.plans) {
-            event.write_to(&mut call);
-            match plan {
-                Plan::Matched { table, lanes } => call.arg((&table.version, note::of_match(table, lanes), "")),
-                Plan::FanOutLater => call.arg(("", note::FANNED_OUT, Lane::fan_out(&event.tenant))),
-                Plan::Test(_) => call.arg(("", note::TEST, "")),
+            let (version, note, fan_out) = match plan {
+                Plan::Matched { table, lanes } => (table.version.as_str(), note::of_match(table, lanes), None),
+                Plan::FanOutLater => ("", note::FANNED_OUT, Some(Lane::fan_out(&event.header.tenant))),
+                Plan::Test(_) => ("", note::TEST, None),
             };
-            call.arg(plan.lanes().len()).arg(plan.lanes());
+            let (accepted, fan_out) =
+                (event.accepted_at.unwrap_or_default().0, fan_out.as_ref().map_or("", Lane::as_str));
+            let plan = pack(&(&event.header.tenant, version, accepted, fan_out, plan.lanes()));
+            call.arg((&event.id, pack(&event.header_with(note)), &event.sealed_body, plan));
         }
     }
     let (verdicts, admitted): (_, Admitted) = call.run().await?;

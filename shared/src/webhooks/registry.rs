@@ -122,6 +122,13 @@ impl Registry {
 
     /// Where to send, as of `revision` or later. Nothing once the endpoint is deleted.
     pub(super) async fn destination(&self, id: &EndpointId, revision: u64) -> Result<Option<Arc<Destination>>> {
+        match self.destinations.get(id).await {
+            Some(cached) if cached.revision >= revision => Ok(Some(cached)),
+            _ => Box::pin(self.load_destination(id, revision)).await,
+        }
+    }
+
+    async fn load_destination(&self, id: &EndpointId, revision: u64) -> Result<Option<Arc<Destination>>> {
         let Backend { store, vault, .. } = &*self.backend;
         let load = async || {
             let sealed: Option<_> = store.query(&redis::Cmd::get(store.keys.endpoint(id))).await?;

@@ -44,7 +44,10 @@ impl Routes {
     }
 
     pub async fn cached(&self, tenant: &Tenant) -> Result<Arc<Table>> {
-        self.cache.try_get_with_by_ref(tenant, self.load(tenant)).await.map_err(Arc::unwrap_or_clone)
+        if let Some(table) = self.cache.get(tenant).await {
+            return Ok(table);
+        }
+        Box::pin(self.cache.try_get_with_by_ref(tenant, self.load(tenant))).await.map_err(Arc::unwrap_or_clone)
     }
 
     /// A table at least as new as every change that was made before this call.

@@ -5,6 +5,7 @@ local keys = require('keys')
 local record = require('record')
 local script = require('script')
 
+local claims = require('claims').at(keys.claims)
 local index, highest, lowest = script.take(3)
 local wanted = script.number()
 local type_name, lane, state = script.take(3)
@@ -15,8 +16,11 @@ local BYTES, READS = 2e6, 1000
 ---@param delivery Delivery
 ---@return boolean
 local function is_in_state(delivery)
-  local is_delayed = delivery.state == 'waiting' and delivery.place > script.now
-  return state == '' or state == (is_delayed and 'delayed' or delivery.state)
+  if state == '' or delivery.state ~= 'waiting' then
+    return state == '' or state == delivery.state
+  end
+  local is_active = (claims:holder(delivery.job) or 0) > 0
+  return state == (is_active and 'active' or delivery.place > script.now and 'delayed' or 'waiting')
 end
 
 local reads = 0
@@ -31,7 +35,7 @@ local function match(id)
     return delivery and is_in_state(delivery) and header or nil
   elseif state == '' then
     return header
-  elseif header.open == 0 and state ~= 'completed' and state ~= 'cancelled' then
+  elseif state ~= 'completed' and state ~= 'cancelled' and record.open(id) == 0 then
     return nil
   end
   local deliveries = record.deliveries(id, header)

@@ -1,74 +1,57 @@
--- The record of an event or a job: one hash, with the indexes that point at it.
+-- The record of an event or a job: one hash, with the indexes that point at it. `store/record.rs` reads the same layout.
 --
---   header        who and what it is, and how many deliveries still need it
---   body          the sealed payload
---   d:LANE        the state of its delivery down that lane
---   a:LANE:N      attempt N, sealed
---
--- A delivery is waiting or active, then completed, cancelled or dead. `store/record.rs` reads the same layout.
+--   header            when it was stored, then who and what it is
+--   body, large_body  the sealed payload; a large one is kept apart, to be read only when there is room for it
+--   open              how many of its deliveries are waiting or dead, and so still need it
+--   d:LANE            the state of its delivery down that lane
+--   a:LANE:N          attempt N, sealed
 local keys = require('keys')
 local script = require('script')
 
 local record = {}
 
-local ATTEMPTS_KEPT = 100
+local SMALL_BODY, ATTEMPTS_KEPT = 32 * 1024, 100
 --- A run that was under way each time its worker died goes alone from the first count on, and is dead at the second.
 local CRASHES_TO_SUSPECT, CRASHES_TO_GIVE_UP = 2, 5
-local LATENCY_BUCKETS = {
-  [10] = 'latency_10', [100] = 'latency_100', [1e3] = 'latency_1000', [1e4] = 'latency_10000',
-  [1e5] = 'latency_100000', [1e6] = 'latency_more',
-}
 --- Seconds: the least that an idempotency key lasts, and the most that a message can wait on the broker.
 local KEY_LIVES = 86400
 record.BROKER_KEEPS = 14 * 86400
 
 ---@class Header
----@field tenant string
----@field type string the event's type or the job's processor
 ---@field created number
 ---@field due number when its first attempts may start
+---@field tenant string
+---@field type string the event's type or the job's processor
 ---@field size integer bytes of payload
----@field fingerprint string stands for the request, if it may be repeated
----@field note string why an event has no deliveries, or whose a job is
+---@field fingerprint string stands for the request, if it has an idempotency key
 ---@field trace string
----@field open integer deliveries that are pending or dead
+---@field note string why an event has no deliveries, or whose a job is
 
 ---@class Delivery
 ---@field id string the record's
 ---@field lane string
+---@field job string the id of the BullMQ job that carries its current run
 ---@field header Header
----@field state 'waiting'|'active'|'completed'|'cancelled'|'dead'
+---@field state 'waiting'|'completed'|'cancelled'|'dead' one that is being tried is waiting, with a claim on it
 ---@field run integer raised by each replay or resend
 ---@field attempts integer in all runs
 ---@field tries integer attempts in this run
 ---@field place number when it is due, which is also its place in line; for a dead one, when it died
----@field holder integer which of BullMQ's starts of this run may settle it
----@field running boolean whether the holder has begun and not settled
----@field crashes integer
+---@field crashes integer of its workers, since its last attempt
 ---@field cause string why it is dead
 
----@param header Header
----@return string
-local function pack_header(header)
-  local h = header
-  return cmsgpack.pack({ h.tenant, h.type, h.created, h.due, h.size, h.fingerprint, h.note, h.trace, h.open })
-end
+--- A place of 0 stands for the time when the record is due.
+local NEW_DELIVERY = cmsgpack.pack({ 'waiting', 1, 0, 0, 0, 0, '' })
 
----@param packed string
+---@param created number
+---@param fields any[] as `intake.rs` packs them
 ---@return Header
-local function unpack_header(packed)
-  local h = cmsgpack.unpack(packed)
+function record.name_header(created, fields)
+  local tenant, type_name, size, delay, fingerprint, trace, note = unpack(fields)
   return {
-    tenant = h[1], type = h[2], created = h[3], due = h[4], size = h[5],
-    fingerprint = h[6], note = h[7], trace = h[8], open = h[9],
+    created = created, due = created + delay, tenant = tenant, type = type_name, size = size,
+    fingerprint = fingerprint, trace = trace, note = note,
   }
-end
-
----@param delivery Delivery
----@return string
-local function pack_delivery(delivery)
-  local d = delivery
-  return cmsgpack.pack({ d.state, d.run, d.attempts, d.tries, d.place, d.holder, d.running, d.crashes, d.cause })
 end
 
 ---@param id string
@@ -77,11 +60,18 @@ end
 ---@param packed string
 ---@return Delivery
 local function unpack_delivery(id, lane, header, packed)
-  local d = cmsgpack.unpack(packed)
+  local state, run, attempts, tries, place, crashes, cause = unpack(cmsgpack.unpack(packed))
   return {
-    id = id, lane = lane, header = header, state = d[1], run = d[2], attempts = d[3], tries = d[4],
-    place = d[5], holder = d[6], running = d[7], crashes = d[8], cause = d[9],
+    id = id, lane = lane, job = id .. '.' .. lane .. '.' .. script.text(run), header = header, state = state, run = run,
+    attempts = attempts, tries = tries, place = place > 0 and place or header.due, crashes = crashes, cause = cause,
   }
+end
+
+---@param delivery Delivery
+function record.save(delivery)
+  local d = delivery
+  local packed = cmsgpack.pack({ d.state, d.run, d.attempts, d.tries, d.place, d.crashes, d.cause })
+  redis.call('HSET', keys.record(d.id), 'd:' .. d.lane, packed)
 end
 
 ---@param id string
@@ -101,31 +91,18 @@ local function indexes(id, tenant)
   return keys.events, keys.tenant_events(tenant)
 end
 
---- The id of the BullMQ job that carries a delivery's current run.
----@param delivery Delivery
----@return string
-function record.job_id(delivery)
-  return delivery.id .. '.' .. delivery.lane .. '.' .. script.text(delivery.run)
-end
-
 ---@param job string
 ---@return string id, string lane, integer run
 function record.split_job_id(job)
-  local id, lane, run = string.match(job, '^([^.]+)%.(.+)%.(%d+)$')
-  return id, lane, assert(tonumber(run))
-end
-
----@param delivery Delivery
----@return boolean
-function record.is_pending(delivery)
-  return delivery.state == 'waiting' or delivery.state == 'active'
+  local lane, run = string.match(job, '^(.+)%.(%d+)$', 32)
+  return string.sub(job, 1, 30), lane or '', tonumber(run) or 0
 end
 
 ---@param id string
 ---@return Header?
 function record.header(id)
   local packed = redis.call('HGET', keys.record(id), 'header')
-  return packed and unpack_header(packed) or nil
+  return packed and record.name_header(cmsgpack.unpack(packed)) or nil
 end
 
 --- A delivery, or else the header alone if the record has no such lane.
@@ -134,7 +111,7 @@ end
 ---@return Delivery?, Header?
 function record.delivery(id, lane)
   local fields = redis.call('HMGET', keys.record(id), 'header', 'd:' .. lane)
-  local header = fields[1] and unpack_header(fields[1]) or nil
+  local header = fields[1] and record.name_header(cmsgpack.unpack(fields[1])) or nil
   return header and fields[2] and unpack_delivery(id, lane, header, fields[2]) or nil, header
 end
 
@@ -160,14 +137,10 @@ function record.deliveries(id, header)
   return deliveries
 end
 
---- Takes the arguments that `intake.rs` writes for a new event or job.
----@return table request its id, header, body, and when it was accepted
-function record.take_request()
-  local request, header = {}, { created = script.stamp(), note = '', open = 0 }
-  request.id, header.tenant, header.type, header.fingerprint, header.trace, request.body = script.take(6)
-  header.size, header.due = script.number(), header.created + script.number()
-  request.header, request.accepted = header, script.number()
-  return request
+---@param id string
+---@return integer
+function record.open(id)
+  return tonumber(redis.call('HGET', keys.record(id), 'open')) or 0
 end
 
 --- The fingerprint under which an id is already taken, even if its record has since gone.
@@ -194,130 +167,136 @@ local has_history = {}
 
 --- A record is history while no delivery needs it. Only history expires.
 ---@param id string
----@param header Header
----@param is_history boolean
-local function set_history(id, header, is_history)
-  local history, change = keys.tenant_history(header.tenant), is_history and 1 or -1
-  if is_history then
-    script.later('ZADD', history, script.text(script.now), id)
-    has_history[header.tenant] = has_history[header.tenant]
-      or redis.call('ZADD', keys.history_oldest, 'NX', script.text(script.now), header.tenant)
+---@param tenant string
+---@param change 1|-1
+local function count_history(id, tenant, change)
+  if change > 0 then
+    script.later('ZADD', keys.tenant_history(tenant), script.text(script.stamp()), id)
+    has_history[tenant] = has_history[tenant] or redis.call('ZADD', keys.history_oldest, 'NX', script.text(script.now), tenant)
   else
-    redis.call('ZREM', history, id)
+    redis.call('ZREM', keys.tenant_history(tenant), id)
   end
-  script.adjust(keys.history_size, header.tenant, change)
+  script.adjust(keys.history_size, tenant, change)
   script.tally('history', change)
 end
 
 --- Roughly the bytes that an unfinished record holds in Redis, counted against its tenant.
----@param header Header
----@param sign integer
-local function charge(header, sign)
-  script.adjust(keys.usage, header.tenant, sign * (header.size + 1024))
+---@param tenant string
+---@param size integer
+---@param change 1|-1
+local function count_usage(tenant, size, change)
+  script.adjust(keys.usage, tenant, change * (size + 1024))
 end
 
 ---@param id string
----@param header Header
+---@param tenant string
+---@param size integer
 ---@param change integer
-local function count_open(id, header, change)
-  local was_open = header.open > 0
-  header.open = header.open + change
-  if was_open ~= (header.open > 0) then
-    set_history(id, header, was_open)
-    charge(header, was_open and -1 or 1)
+local function count_open(id, tenant, size, change)
+  local open = redis.call('HINCRBY', keys.record(id), 'open', script.text(change))
+  if change ~= 0 and (open == 0 or open == change) then
+    count_history(id, tenant, open == 0 and 1 or -1)
+    count_usage(tenant, size, open == 0 and -1 or 1)
   end
 end
 
---- A delivery that has yet to be stored, by `create` or `extend`.
----@param id string
----@param lane string
----@param header Header
----@return Delivery
-function record.new_delivery(id, lane, header)
-  return {
-    id = id, lane = lane, header = header, state = 'waiting', run = 1, attempts = 0, tries = 0,
-    place = header.due, holder = 0, running = false, crashes = 0, cause = '',
-  }
-end
-
----@param id string
----@param header Header
----@param deliveries Delivery[]
----@param fields string[]
-local function write(id, header, deliveries, fields)
-  for _, delivery in ipairs(deliveries) do
-    fields[#fields + 1] = 'd:' .. delivery.lane
-    fields[#fields + 1] = pack_delivery(delivery)
+--- The fields of a new delivery down each of these lanes.
+---@param lanes string[]
+---@return string[]
+function record.new_deliveries(lanes)
+  local fields = {}
+  for index, lane in ipairs(lanes) do
+    fields[2 * index - 1], fields[2 * index] = 'd:' .. lane, NEW_DELIVERY
   end
-  redis.call('HSET', keys.record(id), 'header', pack_header(header), unpack(fields))
+  return fields
 end
 
 ---@param id string
 ---@param header Header
+---@param packed_header string
 ---@param body string
----@param deliveries Delivery[]
-function record.create(id, header, body, deliveries)
-  header.open = #deliveries
-  write(id, header, deliveries, { 'body', body })
-  local all, tenants = indexes(id, header.tenant)
-  local created = script.text(header.created)
+---@param deliveries string[] from `new_deliveries`
+function record.create(id, header, packed_header, body, deliveries)
+  local tenant, created = header.tenant, script.text(header.created)
+  redis.call('HSET', keys.record(id), header.size > SMALL_BODY and 'large_body' or 'body', body,
+    'header', cmsgpack.pack(header.created) .. packed_header, 'open', script.text(#deliveries / 2), unpack(deliveries))
+  local all, tenants = indexes(id, tenant)
   script.later('ZADD', all, created, id)
   script.later('ZADD', tenants, created, id)
-  if header.open == 0 then
-    set_history(id, header, true)
+  if #deliveries == 0 then
+    count_history(id, tenant, 1)
   else
-    charge(header, 1)
+    count_usage(tenant, header.size, 1)
   end
 end
 
 ---@param id string
 ---@param header Header
----@param deliveries Delivery[]
-function record.extend(id, header, deliveries)
-  count_open(id, header, #deliveries)
-  write(id, header, deliveries, {})
-end
-
----@param delivery Delivery
-function record.save(delivery)
-  redis.call('HSET', keys.record(delivery.id), 'd:' .. delivery.lane, pack_delivery(delivery))
-end
-
---- Says whether a start of the job may go on, and notices if the one before it died.
----@param delivery Delivery
----@param holder integer
----@param is_alone boolean whether the caller runs no other suspect
----@return 'superseded'|'poison'|'suspect'|nil
-function record.challenge(delivery, holder, is_alone)
-  if holder < delivery.holder then
-    return 'superseded'
+---@param lanes string[] that it has no delivery in yet
+function record.extend(id, header, lanes)
+  if #lanes > 0 then
+    redis.call('HSET', keys.record(id), unpack(record.new_deliveries(lanes)))
+    count_open(id, header.tenant, header.size, #lanes)
   end
-  if delivery.running and holder > delivery.holder then
-    delivery.holder, delivery.running, delivery.crashes = holder, false, delivery.crashes + 1
+end
+
+--- Counts a crash if an earlier start began and never settled, and says what its crashes make of a delivery.
+---@param delivery Delivery
+---@param has_crashed boolean
+---@return 'poison'|'suspect'|nil
+function record.judge_crashes(delivery, has_crashed)
+  if has_crashed then
+    delivery.crashes = delivery.crashes + 1
     script.tally('stalled')
     record.save(delivery)
   end
-  if delivery.crashes >= CRASHES_TO_GIVE_UP then
-    return 'poison'
-  end
-  return delivery.crashes >= CRASHES_TO_SUSPECT and not is_alone and 'suspect' or nil
+  return delivery.crashes >= CRASHES_TO_GIVE_UP and 'poison' or delivery.crashes >= CRASHES_TO_SUSPECT and 'suspect' or nil
 end
 
----@param delivery Delivery
----@param holder integer
-function record.claim(delivery, holder)
-  if not delivery.running then
-    delivery.state, delivery.holder, delivery.running = 'active', holder, true
-    record.save(delivery)
+--- The field for an attempt, which takes the place of the oldest that is kept.
+---@param id string
+---@param lane string
+---@param number integer
+---@return string
+local function attempt_field(id, lane, number)
+  if number > ATTEMPTS_KEPT then
+    redis.call('HDEL', keys.record(id), 'a:' .. lane .. ':' .. script.text(number - ATTEMPTS_KEPT))
   end
+  return 'a:' .. lane .. ':' .. script.text(number)
 end
 
---- Only the latest start may settle, and only once: a worker that wakes late cannot overwrite a newer result.
+--- Counts the time from due to done.
+---@param due number
+local function tally_latency(due)
+  local ms = math.max(script.now - due, 0) / 1e3
+  script.tally(ms <= 10 and 'latency_10' or ms <= 100 and 'latency_100' or ms <= 1e3 and 'latency_1000'
+    or ms <= 1e4 and 'latency_10000' or ms <= 1e5 and 'latency_100000' or 'latency_more')
+  script.tally('latency_sum', ms)
+end
+
+--- Records a success. It is the common case, so it reads nothing: the holder of the claim knows all that is needed.
+---@param job string
+---@param attempt string
+---@param number integer the attempt's
+---@param tenant string
+---@param size integer
+---@param due number
+function record.complete(job, attempt, number, tenant, size, due)
+  local id, lane, run = record.split_job_id(job)
+  local packed = cmsgpack.pack({ 'completed', run, number, 0, 0, 0, '' })
+  redis.call('HSET', keys.record(id), 'd:' .. lane, packed, attempt_field(id, lane, number), attempt)
+  count_open(id, tenant, size, -1)
+  script.tally('completed')
+  tally_latency(due)
+end
+
+--- Logs a failed attempt. The caller then saves the delivery, or ends it.
 ---@param delivery Delivery
----@param holder integer
----@return boolean
-function record.is_held_by(delivery, holder)
-  return delivery.running and delivery.holder == holder
+---@param attempt string
+function record.log_failure(delivery, attempt)
+  delivery.attempts, delivery.tries, delivery.crashes = delivery.attempts + 1, delivery.tries + 1, 0
+  redis.call('HSET', keys.record(delivery.id), attempt_field(delivery.id, delivery.lane, delivery.attempts), attempt)
+  script.tally('failed')
 end
 
 ---@param delivery Delivery
@@ -326,60 +305,37 @@ local function dead_indexes(delivery)
   return { keys.dead, keys.tenant_dead(delivery.header.tenant), keys.lane_dead(delivery.lane) }
 end
 
+--- Makes a dead letter of a waiting delivery.
+---@param delivery Delivery
+---@param cause string
+function record.bury(delivery, cause)
+  delivery.state, delivery.place, delivery.cause = 'dead', script.stamp(), cause
+  record.save(delivery)
+  for _, index in ipairs(dead_indexes(delivery)) do
+    redis.call('ZADD', index, script.text(delivery.place), delivery.id .. '.' .. delivery.lane)
+  end
+  script.tally('dead')
+end
+
 --- Takes a delivery off the dead letters. Its failed job is left for the caller to remove through BullMQ.
 ---@param delivery Delivery
 local function exhume(delivery)
   for _, index in ipairs(dead_indexes(delivery)) do
     redis.call('ZREM', index, delivery.id .. '.' .. delivery.lane)
   end
-  script.later('SADD', keys.litter, record.job_id(delivery))
+  script.later('SADD', keys.litter, delivery.job)
 end
 
---- Counts the time from due to delivered, for a delivery that needed no retry.
+--- Ends a waiting or dead delivery without an attempt.
 ---@param delivery Delivery
-local function tally_latency(delivery)
-  local milliseconds, bound = (script.now - delivery.place) / 1e3, 10
-  while milliseconds > bound and bound < 1e6 do
-    bound = bound * 10
-  end
-  script.tally(LATENCY_BUCKETS[bound])
-  script.tally('latency_sum', math.max(milliseconds, 0))
-end
-
---- Moves a delivery on, and logs the attempt that did so, if there was one.
----@param delivery Delivery
----@param state 'waiting'|'completed'|'cancelled'|'dead'
----@param attempt? string
-function record.settle(delivery, state, attempt)
-  local id, header, fields = delivery.id, delivery.header, {}
-  if attempt then
-    delivery.attempts, delivery.tries, delivery.crashes = delivery.attempts + 1, delivery.tries + 1, 0
-    local prefix = 'a:' .. delivery.lane .. ':'
-    fields = { prefix .. script.text(delivery.attempts), attempt }
-    if delivery.attempts > ATTEMPTS_KEPT then
-      redis.call('HDEL', keys.record(id), prefix .. script.text(delivery.attempts - ATTEMPTS_KEPT))
-    end
-    script.tally(state == 'completed' and 'completed' or 'failed')
-    if state == 'waiting' then
-      script.tally('retried')
-    elseif state == 'completed' and delivery.tries == 1 then
-      tally_latency(delivery)
-    end
-  end
+---@param state 'cancelled'|'completed'
+function record.close(delivery, state)
   if delivery.state == 'dead' then
     exhume(delivery)
   end
-  delivery.state, delivery.running = state, false
-  if state == 'dead' then
-    delivery.place = script.stamp()
-    for _, index in ipairs(dead_indexes(delivery)) do
-      redis.call('ZADD', index, script.text(delivery.place), id .. '.' .. delivery.lane)
-    end
-    script.tally('dead')
-  elseif state ~= 'waiting' then
-    count_open(id, header, -1)
-  end
-  write(id, header, { delivery }, fields)
+  delivery.state = state
+  record.save(delivery)
+  count_open(delivery.id, delivery.header.tenant, delivery.header.size, -1)
 end
 
 --- Begins a finished or dead delivery's next run: a fresh schedule, with attempt numbers that go on.
@@ -388,30 +344,31 @@ function record.rerun(delivery)
   if delivery.state == 'dead' then
     exhume(delivery)
   else
-    count_open(delivery.id, delivery.header, 1)
+    count_open(delivery.id, delivery.header.tenant, delivery.header.size, 1)
   end
   delivery.state, delivery.run, delivery.place = 'waiting', delivery.run + 1, script.stamp()
-  delivery.tries, delivery.holder, delivery.crashes, delivery.cause = 0, 0, 0, ''
-  write(delivery.id, delivery.header, { delivery }, {})
+  delivery.tries, delivery.crashes, delivery.cause = 0, 0, ''
+  delivery.job = delivery.id .. '.' .. delivery.lane .. '.' .. script.text(delivery.run)
+  record.save(delivery)
 end
 
---- Removes a record and all that points at it. A tombstone keeps a repeated request from bringing it back.
---- A deleted tenant has one tombstone for all of its records.
+--- Removes a record and all that points at it. A tombstone keeps a repeated request from bringing it back; a deleted
+--- tenant has one for all its records.
 ---@param id string
 ---@param header Header
 ---@param why 'aged'|'deleted'|'tenant_deleted'
----@param withdraw fun(delivery: Delivery) takes a pending delivery out of wherever it waits
+---@param withdraw fun(delivery: Delivery) takes a waiting delivery out of wherever it waits
 function record.erase(id, header, why, withdraw)
-  if header.open == 0 then
-    set_history(id, header, false)
+  if record.open(id) == 0 then
+    count_history(id, header.tenant, -1)
   else
-    charge(header, -1)
+    count_usage(header.tenant, header.size, -1)
     for _, delivery in ipairs(record.deliveries(id, header)) do
       if delivery.state == 'dead' then
         exhume(delivery)
-      elseif record.is_pending(delivery) then
+      elseif delivery.state == 'waiting' then
         withdraw(delivery)
-        script.later('SADD', keys.litter, record.job_id(delivery))
+        script.later('SADD', keys.litter, delivery.job)
       end
     end
   end
@@ -419,8 +376,8 @@ function record.erase(id, header, why, withdraw)
   local all, tenants = indexes(id, header.tenant)
   script.later('ZREM', all, id)
   script.later('ZREM', tenants, id)
-  local key_lives = KEY_LIVES + 1 - (script.now - header.created) / script.SECOND
-  local seconds = why == 'deleted' and record.BROKER_KEEPS or why == 'aged' and header.fingerprint ~= '' and key_lives or 0
+  local key_lives = header.fingerprint ~= '' and KEY_LIVES + 1 - (script.now - header.created) / script.SECOND or 0
+  local seconds = why == 'deleted' and record.BROKER_KEEPS or why == 'aged' and key_lives or 0
   if seconds >= 1 then
     redis.call('SET', keys.tombstone(id), header.fingerprint, 'EX', script.text(seconds))
   end

@@ -10,6 +10,7 @@ local time = redis.call('TIME')
 script.now = time[1] * script.SECOND + time[2]
 
 local stamps, taken = 0, 0
+local DIGITS = { [-1] = '-1', [0] = '0', '1' }
 
 --- A time that nothing else has. Each costs Redis over a microsecond of work, so stamps never outrun the clock.
 ---@return number
@@ -22,7 +23,7 @@ end
 ---@param number number
 ---@return string
 function script.text(number)
-  return string.format('%d', number)
+  return DIGITS[number] or string.format('%d', number)
 end
 
 --- A time as the wait until it, or false for never.
@@ -58,17 +59,8 @@ end
 --- The next argument, as a number.
 ---@return number
 function script.number()
-  return assert(tonumber((script.take(1))))
-end
-
---- A count, then that many arguments.
----@return string[]
-function script.list()
-  local list = {}
-  for index = 1, script.number() do
-    list[index] = script.take(1)
-  end
-  return list
+  taken = taken + 1
+  return ARGV[taken] + 0
 end
 
 ---@return boolean
@@ -134,7 +126,9 @@ function script.flush()
     end
   end
   for name, amount in pairs(tallies) do
-    redis.call('HINCRBY', keys.totals, name, script.text(amount))
+    if amount ~= 0 then
+      redis.call('HINCRBY', keys.totals, name, script.text(amount))
+    end
   end
   writes, write_for, scores, tallies = {}, {}, {}, {}
 end

@@ -1,6 +1,6 @@
 -- Says why deliveries have not been sent, and when they should be. It changes nothing.
 -- Arguments: the jobs' ids.
--- Reply, for each: the reason and the expected wait, either of which may be false.
+-- Reply, for each: the reason (or `active`, or the status of a closing lane) and the expected wait, either of which may be false.
 local gate = require('gate')
 local health = require('health')
 local keys = require('keys')
@@ -27,8 +27,11 @@ local function explain(job)
   local delivery = record.of_job(job)
   if not delivery or delivery.state ~= 'waiting' then
     return nil
+  elseif (gate.claims:holder(job) or 0) > 0 then
+    return 'active'
   end
-  local lane, tenant = gate.of(delivery)
+  local lane = gate.lane(delivery.lane)
+  local tenant = gate.tenant(lane.tenant)
   if limits.is_closing(lane) then
     return lane.status
   end

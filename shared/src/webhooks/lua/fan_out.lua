@@ -1,19 +1,21 @@
 -- Adds deliveries to a stored event, leaving out any that an earlier try made.
--- Arguments: the event's id, a list of lanes.
+-- Arguments: the event's id, then the lanes.
 -- Reply: the gate's.
 local fanout = require('fanout')
 local gate = require('gate')
+local keys = require('keys')
 local record = require('record')
 local script = require('script')
 
-local id, lanes = script.take(1), {}
-for _, lane in ipairs(script.list()) do
-  if not record.delivery(id, lane) then
-    lanes[#lanes + 1] = lane
-  end
+local id, names = script.take(1), {}
+while script.more() do
+  local name = script.take(1)
+  names[#names + 1] = redis.call('HEXISTS', keys.record(id), 'd:' .. name) == 0 and name or nil
 end
 local header = record.header(id)
 if header then
-  record.extend(id, header, fanout.to(id, header, lanes))
+  local lanes = fanout.open_lanes(names)
+  record.extend(id, header, lanes)
+  fanout.admit(id, header, lanes)
 end
 return gate.run()

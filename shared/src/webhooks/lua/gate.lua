@@ -11,14 +11,16 @@
 local keys = require('keys')
 local limits = require('limits')
 local parking = require('parking')
-local record = require('record')
 local script = require('script')
 
 local gate = {}
 
 local now = script.now
---- A grant this old is checked on, in case whoever was to add or park its job has died.
-gate.CHECK_AFTER = 2 * script.SECOND
+--- Grants are checked on this often, in case whoever was to add or park a job has died.
+gate.CHECK_EVERY = script.SECOND
+--- Every job that is out has a claim.
+local claims = require('claims').at(keys.claims)
+gate.claims = claims
 
 ---@class Lane: Health
 ---@field tenant string
@@ -49,7 +51,7 @@ gate.CHECK_AFTER = 2 * script.SECOND
 ---@class Visit
 ---@field id string
 ---@field lane Lane
----@field arrivals Delivery[] new and due, so perhaps never in line
+---@field arrivals any[][] new and due, so perhaps never in line
 ---@field in_line integer due, at the head of the line
 ---@field ready? integer both of those, less the grants
 ---@field grants integer
@@ -58,7 +60,7 @@ gate.CHECK_AFTER = 2 * script.SECOND
 local visit_of, visits = {}, {}
 ---@type table<string, Tenant>, string[], table<string, string[]>
 local tenants, tenant_names, new_turns = {}, {}, {}
----@type table[], string[], number?
+---@type any[], string[], number?
 local jobs_to_add, to_promote, soonest = {}, {}, nil
 
 ---@param key string
@@ -80,7 +82,7 @@ local function save(key, state, is_needed)
 end
 
 ---@type Room
-local room = load(keys.gate) or { out = 0, crowded_at = 0 }
+local room = load(keys.gate) or { out = 0, crowded_at = 0, check_at = now + gate.CHECK_EVERY }
 gate.room = room
 
 ---@param name string
@@ -112,47 +114,59 @@ function gate.find(id, tenant)
   return visit_of[id].lane
 end
 
---- A lane outlives every delivery that is pending in it.
----@param delivery Delivery
----@return Lane lane, Tenant tenant
-function gate.of(delivery)
-  local lane = assert(gate.find(delivery.lane))
-  return lane, gate.tenant(lane.tenant)
+--- A lane outlives every delivery that waits in it.
+---@param id string
+---@return Lane
+function gate.lane(id)
+  return (assert(gate.find(id)))
 end
 
---- Tells the caller to add a delivery's job to BullMQ.
----@param delivery Delivery
+--- Adds a job to a reply's list, as `Run` in `pacing.rs` reads it.
+---@param list any[]
+---@param job string
 ---@param is_parked boolean
-function gate.add_job(delivery, is_parked)
-  local header = delivery.header
-  jobs_to_add[#jobs_to_add + 1] =
-    { record.job_id(delivery), is_parked and 1 or 0, delivery.attempts + 1, header.tenant, header.trace }
+---@param attempt integer
+---@param header Header
+function gate.describe(list, job, is_parked, attempt, header)
+  local at = #list
+  list[at + 1], list[at + 2], list[at + 3] = job, is_parked and 1 or 0, attempt
+  list[at + 4], list[at + 5] = header.tenant, header.trace
+end
+
+--- Tells the caller to add a job to BullMQ.
+---@param job string
+---@param is_parked boolean
+---@param attempt integer
+---@param header Header
+function gate.add_job(job, is_parked, attempt, header)
+  gate.describe(jobs_to_add, job, is_parked, attempt, header)
 end
 
 --- Puts a delivery in line, for its job to be parked.
----@param delivery Delivery
-function gate.line_up(delivery)
-  local lane = gate.of(delivery)
-  lane.waiting = lane.waiting + 1
-  script.later('ZADD', keys.line(delivery.lane), script.text(delivery.place), record.job_id(delivery))
-end
-
---- Takes in a new run, which has no job yet.
----@param delivery Delivery
----@param is_due boolean
-function gate.admit(delivery, is_due)
-  if is_due then
-    table.insert(visit_of[delivery.lane].arrivals, delivery)
-  else
-    gate.line_up(delivery)
-    gate.add_job(delivery, true)
-  end
-end
-
+---@param id string the lane's
 ---@param job string
----@return boolean
-function gate.is_out(job)
-  return redis.call('ZSCORE', keys.granted, job) ~= false
+---@param place number
+function gate.line_up(id, job, place)
+  local lane = gate.lane(id)
+  lane.waiting = lane.waiting + 1
+  script.later('ZADD', keys.line(id), script.text(place), job)
+end
+
+--- Takes a new run, which has no job yet, into a lane that is loaded.
+---@param id string the lane's
+---@param job string
+---@param is_due boolean
+---@param place number
+---@param attempt integer
+---@param header Header
+function gate.admit(id, job, is_due, place, attempt, header)
+  if is_due then
+    local arrivals = visit_of[id].arrivals
+    arrivals[#arrivals + 1] = { job, place, attempt, header }
+  else
+    gate.line_up(id, job, place)
+    gate.add_job(job, true, attempt, header)
+  end
 end
 
 ---@param lane Lane
@@ -164,29 +178,28 @@ local function count(lane, out, unstarted)
   lane.unstarted, tenant.unstarted = lane.unstarted + unstarted, tenant.unstarted + unstarted
 end
 
---- Books the time at which a delivery that is out may be sent. Nothing if it must go back in line.
----@param delivery Delivery
----@param booked number the slot that it has already, or 0
----@return number?
-function gate.start(delivery, booked)
-  local lane, tenant = gate.of(delivery)
-  local is_started = delivery.state == 'active'
-  local slot = limits.book(lane, tenant, is_started, booked)
-  if slot and not is_started then
-    count(lane, 0, -1)
-  end
-  return slot
+--- Marks a job that is out as started by `holder`, or with 0 as merely granted.
+---@param lane Lane
+---@param job string
+---@param holder integer
+function gate.claim(lane, job, holder)
+  count(lane, 0, (holder == 0 and 1 or 0) - (claims:holder(job) == 0 and 1 or 0))
+  claims:set(job, holder)
 end
 
---- Frees a pending delivery's place, wherever that is. Call it before the delivery's state changes.
----@param delivery Delivery
-function gate.release(delivery)
-  local lane, job = gate.of(delivery), record.job_id(delivery)
-  if redis.call('ZREM', keys.granted, job) == 1 then
-    count(lane, -1, delivery.state == 'active' and 0 or -1)
+--- Frees a waiting delivery's place, wherever that is.
+---@param id string the lane's
+---@param job string
+---@return Lane
+function gate.release(id, job)
+  local lane, holder = gate.lane(id), claims:holder(job)
+  if holder then
+    count(lane, -1, holder == 0 and -1 or 0)
+    claims:set(job, false)
   else
-    lane.waiting = lane.waiting - redis.call('ZREM', keys.line(delivery.lane), job)
+    lane.waiting = lane.waiting - redis.call('ZREM', keys.line(id), job)
   end
+  return lane
 end
 
 --- Promotes those of these parked jobs that no line holds: they were granted, or ended, before they were parked.
@@ -203,14 +216,6 @@ function gate.promote_strays(jobs)
   parking.promote(strays)
   script.flush()
   return #strays > 0
-end
-
---- For `record.erase`. A job's delivery never comes to the gate.
----@param delivery Delivery
-function gate.withdraw(delivery)
-  if not record.is_job(delivery.id) then
-    gate.release(delivery)
-  end
 end
 
 ---@param visit Visit
@@ -282,10 +287,12 @@ local function serve(name)
     else
       id, served = asked[served + 1], served + 1
     end
-    assert(gate.find(id)).has_turn = nil
-    if may_go(visit_of[id]) then
-      grant(visit_of[id])
-      ask_for_turn(visit_of[id])
+    local lane, visit = gate.lane(id), visit_of[id]
+    lane.has_turn = may_go(visit) or nil
+    if lane.has_turn then
+      grant(visit)
+      lane.has_turn = visit.ready > 0 or nil
+      asked[#asked + 1] = lane.has_turn and id or nil
     end
   end
   for position = served + 1, #asked do
@@ -304,18 +311,20 @@ local function hand_out(visit)
     local popped = redis.call('ZPOPMIN', keys.line(visit.id), script.text(from_line))
     for position = 1, #popped, 2 do
       to_promote[#to_promote + 1] = popped[position]
+      claims:set(popped[position], 0)
     end
     lane.waiting, lane.has_promoted = lane.waiting - from_line, true
   end
   local direct = visit.grants - from_line
   local would_overtake = direct > 0 and lane.has_promoted and (from_line > 0 or parking.has_unfetched()) or false
-  for position, delivery in ipairs(visit.arrivals) do
+  for position = 1, #visit.arrivals do
+    local job, place, attempt, header = unpack(visit.arrivals[position])
     if position <= direct then
-      script.later('ZADD', keys.granted, script.text(now + gate.CHECK_AFTER), record.job_id(delivery))
+      claims:set(job, 0)
     else
-      gate.line_up(delivery)
+      gate.line_up(visit.id, job, place)
     end
-    gate.add_job(delivery, position > direct or would_overtake)
+    gate.add_job(job, position > direct or would_overtake, attempt, header)
   end
 end
 
@@ -356,16 +365,14 @@ function gate.run()
     soonest = visit.grants > 0 and now or soonest
   end
   -- A job that was not parked is about to be, and is then promoted by whoever parks it, unless they have died.
-  local check_at = script.text(parking.promote(to_promote) and now + gate.CHECK_AFTER or now)
-  for _, job in ipairs(to_promote) do
-    script.later('ZADD', keys.granted, check_at, job)
+  if not parking.promote(to_promote) then
+    room.check_at = math.min(room.check_at, now + gate.CHECK_EVERY / 10)
   end
+  claims:save()
   for name, tenant in pairs(tenants) do
     save(keys.tenant_gate(name), tenant, tenant.spacing ~= nil or tenant.out + tenant.turns > 0)
   end
-  if #tenant_names > 0 then
-    save(keys.gate, room, room.out > 0)
-  end
+  save(keys.gate, room, room.out > 0)
   script.flush()
   return { jobs_to_add, script.wait_until(soonest) }
 end

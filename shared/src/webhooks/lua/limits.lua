@@ -23,6 +23,8 @@ local SLOTS_PER_SHIFT, CLOSING_SLOTS = 500, 100
 ---@class Room
 ---@field out integer
 ---@field crowded_at number when a delivery last waited for nothing but room
+---@field check_at number when grants are next checked on
+---@field cursor? string how far the last check came
 
 ---@param rate number a second
 ---@return number
@@ -59,14 +61,14 @@ local function next_grant(paced)
   return math.max(limits.next_slot(paced), now) + paced.unstarted * (paced.spacing or 0) - AHEAD
 end
 
---- A tenant may hold fewer slots than are still free: half of all at most, and less as others take theirs.
+--- A tenant may hold half of all slots at most, and less as others take theirs, so some are always left.
 ---@param tenant Tenant
 ---@param room Room
 ---@return string? reason, number? until
 function limits.hold_tenant(tenant, room)
   if next_grant(tenant) > now then
     return 'tenant_limit', next_grant(tenant)
-  elseif tenant.out > 0 and tenant.out >= free_slots(room) then
+  elseif tenant.out > 0 and tenant.out >= math.min(3 * free_slots(room), slots_in_all / 2) then
     room.crowded_at = now
     return 'slots', now + LOOK_AGAIN
   end
@@ -91,7 +93,8 @@ function limits.hold_lane(lane, tenant, room)
   elseif lane.unstarted > 0 and lane.spacing >= ONE_BY_ONE and lane.granted_at + LOOK_AGAIN > now then
     return 'rate_limit', lane.granted_at + LOOK_AGAIN
   elseif lane.out > 0 and tenant.out + 6 * math.sqrt(lane.out) >= free_slots(room) then
-    -- The more a lane holds, the sooner it stops, which leaves the rest of its tenant's share to lanes that hold less.
+    -- The more a lane holds, the sooner it stops. That leaves the rest of its tenant's share to lanes that hold less,
+    -- and the last of it to lanes that hold nothing.
     room.crowded_at = lane.last_slot < now and now or room.crowded_at
     return 'slots', now + LOOK_AGAIN
   end

@@ -1,5 +1,5 @@
 -- Stores requests' events and brings their deliveries to the gate. Each request is stored whole or not at all.
--- Arguments, for each request: a count of events, then each event as `read_event` takes it.
+-- Arguments, for each request: a count of events; then each event's id, packed header, sealed body and packed plan.
 -- Reply: for each request a verdict and the index of the event at fault; then the gate's reply.
 local fanout = require('fanout')
 local gate = require('gate')
@@ -7,54 +7,55 @@ local keys = require('keys')
 local record = require('record')
 local script = require('script')
 
-local function read_event()
-  local event = record.take_request()
-  -- The version of the routes that were matched against, or empty if there was no matching.
-  event.version, event.header.note, event.fan_out = script.take(3)
-  event.lanes = script.list()
-  return event
+--- Where events go. Many share one plan, so each is worked out once.
+---@class Plan
+---@field is_stale boolean it was matched against routes that have changed since
+---@field is_void boolean its tenant was deleted while it waited on the broker
+---@field lanes string[]
+---@field deliveries string[]
+
+---@type table<string, Plan>
+local plans = {}
+
+---@param packed string
+---@return Plan
+local function read_plan(packed)
+  local tenant, version, accepted, fan_out, lanes = unpack(cmsgpack.unpack(packed))
+  lanes = fan_out ~= '' and { fanout.lane(fan_out) } or fanout.open_lanes(lanes)
+  plans[packed] = {
+    is_stale = version ~= '' and version ~= (redis.call('GET', keys.tenant_routes_version(tenant)) or 'none'),
+    is_void = record.was_erased(tenant, accepted),
+    lanes = lanes,
+    deliveries = record.new_deliveries(lanes),
+  }
+  return plans[packed]
 end
 
----@type table<string, string>
-local versions = {}
-
----@param events table[]
----@return string? verdict, integer? index
-local function objection(events)
-  for index, event in ipairs(events) do
-    local tenant = event.header.tenant
-    versions[tenant] = versions[tenant] or redis.call('GET', keys.tenant_routes_version(tenant)) or 'none'
-    if event.version ~= '' and event.version ~= versions[tenant] then
-      return 'stale', index
-    end
-    event.taken = record.fingerprint(event.id)
-    if event.taken and event.taken ~= event.header.fingerprint then
-      return 'conflict', index
+---@param count integer
+---@return string verdict, integer index
+local function store_request(count)
+  local new, verdict, at_fault = {}, 'stored', 0
+  for index = 1, count do
+    local id, packed_header, body, packed_plan = script.take(4)
+    local plan = plans[packed_plan] or read_plan(packed_plan)
+    local header = record.name_header(script.stamp(), cmsgpack.unpack(packed_header))
+    local taken = record.fingerprint(id)
+    if plan.is_stale or (taken and taken ~= header.fingerprint) then
+      verdict, at_fault = plan.is_stale and 'stale' or 'conflict', index - 1
+    elseif not taken and not plan.is_void then
+      new[#new + 1] = { id, header, packed_header, body, plan }
     end
   end
-  return nil
-end
-
----@param event table
-local function store(event)
-  local header = event.header
-  local deliveries = event.fan_out ~= '' and fanout.later(event.id, header, event.fan_out)
-    or fanout.to(event.id, header, event.lanes)
-  record.create(event.id, header, event.body, deliveries)
+  for index = 1, verdict == 'stored' and #new or 0 do
+    local id, header, packed_header, body, plan = unpack(new[index])
+    record.create(id, header, packed_header, body, plan.deliveries)
+    fanout.admit(id, header, plan.lanes)
+  end
+  return verdict, at_fault
 end
 
 local verdicts = {}
 while script.more() do
-  local events = {}
-  for index = 1, script.number() do
-    events[index] = read_event()
-  end
-  local verdict, index = objection(events)
-  for _, event in ipairs(verdict and {} or events) do
-    if not event.taken and not record.was_erased(event.header.tenant, event.accepted) then
-      store(event)
-    end
-  end
-  verdicts[#verdicts + 1] = { verdict or 'stored', (index or 1) - 1 }
+  verdicts[#verdicts + 1], verdicts[#verdicts + 2] = store_request(script.number())
 end
 return { verdicts, gate.run() }

@@ -1,32 +1,26 @@
--- Sends events again, through the gate. A pending delivery is left alone, so two calls at once send once.
+-- Sends events again, through the gate. A waiting delivery is left alone, so two calls at once send once.
 -- Arguments: `replay` or `resend`; then for each delivery the event's id and the lane. Replay takes dead deliveries.
 --   Resend takes finished ones too, and makes those that the endpoint missed.
 -- Reply: how many will be sent; the gate's reply.
+local fanout = require('fanout')
 local gate = require('gate')
-local limits = require('limits')
 local record = require('record')
 local script = require('script')
 
-local mode = script.take(1)
-local sent = 0
+local is_resend, sent = script.take(1) == 'resend', 0
 
 while script.more() do
   local id, name = script.take(2)
+  local lanes = fanout.open_lanes({ name })
   local delivery, header = record.delivery(id, name)
-  local lane = gate.find(name)
-  local is_wanted = delivery and (delivery.state == 'dead' or (mode == 'resend' and not record.is_pending(delivery)))
-  if lane and not limits.is_closing(lane) and header then
-    if delivery and is_wanted then
-      record.rerun(delivery)
-      gate.admit(delivery, true)
-      sent = sent + 1
-    elseif not delivery and mode == 'resend' then
-      delivery = record.new_delivery(id, name, header)
-      delivery.place = math.max(script.stamp(), header.due)
-      record.extend(id, header, { delivery })
-      gate.admit(delivery, header.due <= script.now)
-      sent = sent + 1
-    end
+  if #lanes > 0 and delivery and (delivery.state == 'dead' or (is_resend and delivery.state ~= 'waiting')) then
+    record.rerun(delivery)
+    gate.admit(name, delivery.job, true, delivery.place, delivery.attempts + 1, delivery.header)
+    sent = sent + 1
+  elseif #lanes > 0 and header and not delivery and is_resend then
+    record.extend(id, header, lanes)
+    fanout.admit(id, header, lanes)
+    sent = sent + 1
   end
 end
 return { sent, gate.run() }

@@ -1,56 +1,46 @@
--- Records how attempts ended, frees their slots, and lets the next deliveries go.
--- Arguments: failures that open the breaker, how long failure may last; then each report as `read_report` takes it.
--- Reply, for each: the delivery's state, or `stale` if the reporter no longer holds it.
+-- A worker says how an attempt ended. That frees its slot, and moves the delivery and the endpoint's health on.
 local gate = require('gate')
 local health = require('health')
 local limits = require('limits')
 local record = require('record')
 local script = require('script')
 
----@type Policy
-local policy = { breaker_failures = script.number(), disable_after = script.number() }
-
-local function read_report()
-  local report = { job = script.take(1), holder = script.number() }
-  -- `attempt` is empty if none is spent, and `code` unless the receiver failed.
-  report.state, report.attempt, report.code = script.take(3)
-  report.retry_in, report.retry_after, report.lag = script.number(), script.number(), script.number()
-  report.is_probe = script.number() == 1
-  return report
-end
-
----@param report table
----@return string
-local function settle(report)
-  local delivery = record.of_job(report.job)
-  if not delivery or not record.is_held_by(delivery, report.holder) then
-    return 'stale'
+---@param report any[] as `Report` in `booth.rs` is packed
+---@param attempt string sealed; empty if none is spent
+---@param policy Policy
+---@return boolean counted false if the reporter no longer holds the job
+return function(report, attempt, policy)
+  local job, holder, state, number, size, due, lag, code, retry_in, retry_after, is_probe = unpack(report)
+  if gate.claims:holder(job) ~= holder then
+    return false
   end
-  local lane, tenant = gate.of(delivery)
-  local attempt = report.attempt ~= '' and report.attempt or nil
-  gate.release(delivery)
-  limits.allow_for_lag(lane, tenant, report.lag)
-  if report.code ~= '' then
-    health.failed(delivery.lane, lane, report, policy)
-  elseif attempt then
-    health.succeeded(delivery.lane, lane)
+  local _, name = record.split_job_id(job)
+  local lane = gate.release(name, job)
+  limits.allow_for_lag(lane, gate.tenant(lane.tenant), lag)
+  if state == 'completed' and attempt ~= '' then
+    health.succeeded(name, lane)
+    record.complete(job, attempt, number, lane.tenant, size, due)
+    return true
   end
 
-  if report.state == 'waiting' then
-    if attempt or report.retry_in > 0 or (report.is_probe and health.has_probed_long(lane)) then
-      delivery.place = script.stamp() + report.retry_in
+  local delivery = assert(record.of_job(job))
+  if code ~= '' then
+    health.failed(name, lane, { code = code, retry_after = retry_after, is_probe = is_probe }, policy)
+  end
+  if attempt ~= '' then
+    record.log_failure(delivery, attempt)
+  end
+  if state == 'dead' then
+    record.bury(delivery, code)
+  elseif state == 'completed' then
+    record.close(delivery, state)
+  else
+    if attempt ~= '' or retry_in > 0 or (is_probe and health.has_probed_long(lane)) then
+      delivery.place = script.stamp() + retry_in
     end
-    gate.line_up(delivery)
-  elseif report.state == 'dead' then
-    delivery.cause = report.code
+    script.tally('retried', attempt ~= '' and 1 or 0)
+    record.save(delivery)
+    gate.line_up(name, job, delivery.place)
   end
-  record.settle(delivery, report.state, attempt)
-  return report.state
+  return true
 end
-
-local states = {}
-while script.more() do
-  states[#states + 1] = settle(read_report())
-end
-gate.run()
-return states

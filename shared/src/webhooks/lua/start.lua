@@ -1,88 +1,63 @@
--- Workers ask whether, and when, they may send the jobs that they hold.
--- Arguments, for each job: its id, BullMQ's count of its starts, the slot it has booked or 0, whether the worker has
---   the body, and whether it runs no other suspect.
--- Reply: Redis's time, and for each job a verdict with what `pacing.rs` reads after it:
---   finished, dead   nothing is left to send
---   superseded       a later start holds it
---   park             it is not its turn
---   suspect          it may be what kills workers: ask again, alone
---   fetch            the body is large: read it, then ask again
---   wait             a slot is booked: ask again just before it, in case the endpoint is held by then
---   send             send it at its slot
---   ended            it has just been cancelled, or become a dead letter
+-- A worker asks whether, and when, it may send a job that it holds. The verdict is one of:
+--   send        send it at its slot
+--   wait        a slot is booked: ask again just before it, in case the endpoint is held by then
+--   park        it is not its turn
+--   suspect     it may be what kills workers: ask again, alone
+--   superseded  a later start holds it
+--   buried, cancelled  it has just become a dead letter, or been cancelled
+--   dead, finished     nothing was left to send
 local gate = require('gate')
-local keys = require('keys')
 local limits = require('limits')
 local record = require('record')
 local script = require('script')
 
-local SMALL_BODY, NEAR = 32 * 1024, 50e3
+local NEAR = 50e3
 
----@param delivery Delivery
----@return table
-local function describe(delivery)
-  local header = delivery.header
-  return { header.tenant, header.type, header.created, header.trace, delivery.attempts + 1, delivery.tries }
-end
-
----@param delivery Delivery
----@param state 'cancelled'|'dead'
----@param cause string
----@return table
-local function finish(delivery, state, cause)
-  gate.release(delivery)
-  delivery.cause = cause
-  record.settle(delivery, state)
-  return { 'ended', describe(delivery), cause }
+--- Takes a job that is out away from the gate, for the caller to say what becomes of its delivery.
+---@param job string
+---@return Delivery
+local function recall(job)
+  local delivery = assert(record.of_job(job))
+  gate.release(delivery.lane, job)
+  return delivery
 end
 
 ---@param job string
----@param holder integer
----@param booked number
----@param has_body boolean
----@param is_alone boolean
----@return table
-local function start(job, holder, booked, has_body, is_alone)
-  local delivery = record.of_job(job)
-  if not delivery or not record.is_pending(delivery) then
-    return { delivery and delivery.state == 'dead' and 'dead' or 'finished', delivery and delivery.cause }
-  elseif delivery.state == 'waiting' and not gate.is_out(job) then
-    return { 'park' }
+---@param holder integer BullMQ's count of its starts
+---@param booked number the slot that it has already, or 0
+---@param is_alone boolean whether the worker runs no other suspect
+---@return string verdict, number slot, Lane? lane
+return function(job, holder, booked, is_alone)
+  local claimed = gate.claims:holder(job)
+  if not claimed then
+    local delivery = record.of_job(job)
+    local state = delivery and delivery.state
+    return state == 'waiting' and 'park' or state == 'dead' and 'dead' or 'finished', 0
+  elseif holder < claimed then
+    return 'superseded', 0
   end
 
-  local lane, tenant = gate.of(delivery)
-  local objection = record.challenge(delivery, holder, is_alone)
-  if objection == 'poison' then
-    return finish(delivery, 'dead', 'worker_crashed')
-  elseif objection then
-    return { objection }
-  elseif lane.status == 'deleted' then
-    return finish(delivery, 'cancelled', '')
-  elseif lane.status == 'disabled' then
-    return finish(delivery, 'dead', 'endpoint_disabled')
-  elseif not has_body and delivery.header.size > SMALL_BODY then
-    return { 'fetch', describe(delivery) }
+  local _, name = record.split_job_id(job)
+  local lane, has_crashed = gate.lane(name), claimed > 0 and holder > claimed
+  local crashes = holder > 1 and record.judge_crashes(assert(record.of_job(job)), has_crashed)
+  if has_crashed then
+    gate.claim(lane, job, 0)
+  end
+  if lane.status == 'deleted' then
+    record.close(recall(job), 'cancelled')
+    return 'cancelled', 0
+  elseif lane.status == 'disabled' or crashes == 'poison' then
+    record.bury(recall(job), crashes == 'poison' and 'worker_crashed' or 'endpoint_disabled')
+    return 'buried', 0
+  elseif crashes == 'suspect' and not is_alone then
+    return 'suspect', 0
   end
 
-  local slot = gate.start(delivery, booked)
+  local slot = limits.book(lane, gate.tenant(lane.tenant), claimed == holder, booked)
   if not slot then
-    gate.release(delivery)
-    record.settle(delivery, 'waiting')
-    gate.line_up(delivery)
-    return { 'park' }
+    gate.line_up(name, job, recall(job).place)
+    return 'park', 0
   end
-  record.claim(delivery, holder)
-  if slot > script.now + NEAR then
-    return { 'wait', slot }
-  end
-  local body = not has_body and redis.call('HGET', keys.record(delivery.id), 'body')
-  return { 'send', describe(delivery), slot, limits.tolerance(lane, tenant), lane.probes and 1 or 0, lane.revision, body }
+  gate.claim(lane, job, holder)
+  return slot > script.now + NEAR and 'wait' or 'send', slot, lane
 end
-
-local verdicts = {}
-while script.more() do
-  local job, holder, booked = script.take(1), script.number(), script.number()
-  verdicts[#verdicts + 1] = start(job, holder, booked, script.number() == 1, script.number() == 1)
-end
-gate.run()
-return { script.now, verdicts }

@@ -7,13 +7,9 @@ local parking = require('parking')
 local record = require('record')
 local script = require('script')
 
----@param index string
----@return string[]
-local function overdue(index)
-  return redis.call('ZRANGE', index, '-inf', script.text(script.now), 'BYSCORE', 'LIMIT', '0', '500')
-end
+local room, failed = gate.room, {}
 
-for _, member in ipairs(overdue(keys.due)) do
+for _, member in ipairs(redis.call('ZRANGE', keys.due, '-inf', script.text(script.now), 'BYSCORE', 'LIMIT', '0', '500')) do
   if string.sub(member, 1, 1) == '@' then
     gate.tenant(string.sub(member, 2))
   else
@@ -21,28 +17,32 @@ for _, member in ipairs(overdue(keys.due)) do
   end
 end
 
-local stuck, failed = {}, {}
-for _, job in ipairs(overdue(keys.granted)) do
+--- A job that is only about to be added gets added twice, which BullMQ ignores.
+---@param job string
+local function mend(job)
   local place = parking.find(job)
   local delivery = (place == 'missing' or place == 'failed') and record.of_job(job)
-  redis.call('ZADD', keys.granted, script.text(script.now + gate.CHECK_AFTER), job)
   if place == 'delayed' then
-    stuck[#stuck + 1] = job
+    parking.promote({ job })
   elseif delivery and place == 'missing' then
-    -- The new job counts its starts afresh.
-    delivery.holder, delivery.running = 0, false
-    record.save(delivery)
-    gate.add_job(delivery, false)
+    gate.claim(gate.lane(delivery.lane), job, 0)
+    gate.add_job(job, false, delivery.attempts + 1, delivery.header)
   elseif delivery then
-    gate.release(delivery)
-    delivery.cause = 'worker_crashed'
-    record.settle(delivery, 'dead')
-    failed[#failed + 1] = { job, 0, delivery.attempts + 1, delivery.header.tenant, delivery.header.trace }
+    gate.release(delivery.lane, job)
+    record.bury(delivery, 'worker_crashed')
+    gate.describe(failed, job, false, delivery.attempts + 1, delivery.header)
   end
 end
-parking.promote(stuck)
+
+if room.out > 0 and room.check_at <= script.now then
+  local page = redis.call('HSCAN', keys.claims, room.cursor or '0', 'COUNT', '500')
+  room.cursor, room.check_at = page[1], script.now + gate.CHECK_EVERY
+  for index = 1, #page[2], 2 do
+    mend(page[2][index])
+  end
+end
 
 local reply = gate.run()
-local next_sweep = script.sooner(script.first_score(keys.due), script.first_score(keys.granted))
-local is_crowded = gate.room.crowded_at > script.now - script.SECOND / 2
+local next_sweep = script.sooner(script.first_score(keys.due), room.out > 0 and room.check_at or nil)
+local is_crowded = room.crowded_at > script.now - script.SECOND / 2
 return { reply, script.wait_until(next_sweep), is_crowded, redis.call('LLEN', keys.notices), failed }

@@ -1,0 +1,70 @@
+//! Either side, started the same way: a fresh Redis, an API process and a worker process, logging to files.
+
+use std::time::Duration;
+
+use rig::{API_KEY, Answer, Api, Deployment, Process, Proxy, free_port, until, workspace};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    Bullhook,
+    Node,
+    Bare,
+}
+
+pub struct Contender {
+    pub side: Side,
+    pub api: Api,
+    pub processes: Vec<Process>,
+    pub deployment: Deployment,
+    _far_redis: Option<Proxy>,
+}
+
+impl Contender {
+    /// The API alone.
+    pub async fn start(side: Side, mut deployment: Deployment, redis_round_trip: Option<Duration>) -> Self {
+        let far_redis = redis_round_trip.map(|round_trip| {
+            let proxy = Proxy::to(deployment.redis.port);
+            proxy
+                .now_with(move |_, is_reply| if is_reply { rig::Action::Delay(round_trip) } else { rig::Action::Pass });
+            deployment.settings = deployment.with("REDIS_URL", proxy.redis_url());
+            proxy
+        });
+        let (api, process) = match side {
+            Side::Bullhook => {
+                let service = deployment.function("enqueue").await;
+                (service.api, service.process)
+            }
+            other => {
+                let (api, process) = other.start(&deployment, "api");
+                until("the peer", async || Answer::try_to(api.request(reqwest::Method::GET, "/health")).await.is_ok())
+                    .await;
+                (api, process)
+            }
+        };
+        Self { side, api, processes: vec![process], deployment, _far_redis: far_redis }
+    }
+
+    pub async fn add_worker(&mut self) {
+        self.processes.push(match self.side {
+            Side::Bullhook => self.deployment.worker().await.process,
+            other => other.start(&self.deployment, "worker").1,
+        });
+        until("the worker", async || self.deployment.redis.info::<usize>("blocked_clients").await > 0).await;
+    }
+
+    pub fn cpu(&self) -> Duration {
+        self.processes.iter().map(Process::cpu).sum()
+    }
+}
+
+impl Side {
+    pub fn start(self, deployment: &Deployment, role: &str) -> (Api, Process) {
+        let (program, argument) = match self {
+            Self::Bare => (std::env::current_exe().unwrap(), "--bare".into()),
+            _ => ("node".into(), workspace().join("bench/peer/peer.mjs")),
+        };
+        let port = free_port();
+        let settings = deployment.with("API_KEY", API_KEY).with("PORT", port).with("NODE_ENV", "production");
+        (Api::at(format!("http://127.0.0.1:{port}")), Process::spawn(settings.command_for(program).arg(argument).arg(role)))
+    }
+}

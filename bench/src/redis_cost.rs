@@ -1,0 +1,93 @@
+//! What a delivery costs Redis, which is the ceiling on throughput.
+
+use std::time::Instant;
+
+use rig::millis;
+use serde_json::json;
+
+use crate::{
+    Options,
+    contender::Side,
+    median,
+    pacing::make_dead,
+    throughput::{Arena, SINGLE, Scenario, run},
+};
+
+pub async fn measure(options: &Options) {
+    if options.wants("redis-ratio") {
+        let (mut ours, mut bare) = (Vec::new(), Vec::new());
+        for _ in 0..options.runs {
+            ours.push(run(Side::Bullhook, &SINGLE).await.redis_cpu);
+            bare.push(run(Side::Bare, &SINGLE).await.redis_cpu);
+        }
+        let (ours, bare) = (median(ours), median(bare));
+        println!("redis-ratio      {ours:.1} µs a delivery, {bare:.1} µs a bare BullMQ job = {:.2}x", ours / bare);
+    }
+    if options.wants("redis-workers") {
+        for workers in [1, 2, 4, 8] {
+            let figures = run(Side::Bullhook, &Scenario { workers, ..SINGLE }).await;
+            println!("redis-workers    {workers}: {:.1} µs a delivery, {:.0}/s", figures.redis_cpu, figures.per_second);
+        }
+    }
+    if options.wants("redis-backlog") {
+        for pending in [1000, 100_000, 1_000_000] {
+            backlog(Scenario { events: pending, per_request: 100, workers: 0, ..SINGLE }, 30_000).await;
+        }
+        backlog(
+            Scenario { events: 4000, workers: 0, payloads: || crate::payloads::orders(256 * 1024), ..SINGLE },
+            4000,
+        )
+        .await;
+    }
+    if options.wants("redis-memory") {
+        for endpoints_each in [1, 10] {
+            let scenario = Scenario { events: 20_000, endpoints_each, workers: 0, ..SINGLE };
+            let (ours, theirs) =
+                (pending_bytes(Side::Bullhook, &scenario).await, pending_bytes(Side::Node, &scenario).await);
+            println!("redis-memory     a pending 1 KB event for {endpoints_each}: {ours} vs {theirs} B");
+        }
+    }
+    if options.wants("replay") {
+        replay().await;
+    }
+}
+
+/// Works off the head of a backlog, with no enqueueing going on.
+async fn backlog(scenario: Scenario, most: usize) {
+    let Arena { mut contender, receiver, .. } = scenario.set_up(Side::Bullhook).await;
+    let receiver = receiver.only_counting();
+    scenario.post(&contender, &scenario.requests()).await;
+    let before = contender.deployment.redis.cpu();
+    contender.add_worker().await;
+    while receiver.count() < most.min(scenario.events) {
+        tokio::time::sleep(millis(2)).await;
+    }
+    let each = (contender.deployment.redis.cpu() - before).as_secs_f64() * 1e6 / receiver.count() as f64;
+    let [api, worker] = [0, 1].map(|process| contender.processes[process].peak_memory_mib());
+    let size = (scenario.payloads)()[0].len();
+    println!(
+        "redis-backlog    {} pending of {size} B: {each:.1} µs to deliver one; peak memory: API {api:.0} MiB, worker {worker:.0} MiB",
+        scenario.events
+    );
+}
+
+async fn pending_bytes(side: Side, scenario: &Scenario) -> usize {
+    let Arena { contender, .. } = scenario.set_up(side).await;
+    let used = async || contender.deployment.redis.info::<usize>("used_memory").await;
+    let before = used().await;
+    scenario.post(&contender, &scenario.requests()).await;
+    (used().await - before) / scenario.events
+}
+
+async fn replay() {
+    const DEAD: usize = 100_000;
+    let (deployment, receiver) = (rig::Deployment::new().await, rig::Receiver::ok());
+    let (api, _worker) = (deployment.function("enqueue").await, deployment.worker().await);
+    make_dead(&api, &api.endpoint(&receiver.url, json!({})).await, DEAD).await;
+    let (replay, began) = (deployment.function("replay").await, Instant::now());
+    assert_eq!(replay.invoke(json!({ "all": true })).await["replayed"], DEAD);
+    println!(
+        "replay           {DEAD} dead letters: {:.0}/s back to pending",
+        DEAD as f64 / began.elapsed().as_secs_f64()
+    );
+}

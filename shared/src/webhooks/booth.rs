@@ -1,0 +1,186 @@
+//! A worker's two words with the gate about each job: may I send it, and here is how it went. Both share one script.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::pacing::LUA;
+use crate::{
+    backend::Backend,
+    error::{Error, Result},
+    id::RunId,
+    store::{Batcher, RedisClock, Script, Snapshot, State, pack, persist},
+    time::{Timestamp, micros},
+};
+
+const BATCH: usize = 128;
+
+static BOOTH: Script = Script::new(LUA, include_str!("lua/booth.lua"));
+
+/// One start of one job. `lua/start.lua` takes the fields in this order.
+#[derive(Clone, Serialize)]
+pub(super) struct Ticket {
+    pub job_id: Arc<str>,
+    pub holder: u32,
+    /// The slot that it has already, or 0.
+    pub booked: i64,
+    pub is_alone: bool,
+}
+
+/// `lua/start.lua` says what each means.
+pub(super) enum Answer {
+    Send(Turn),
+    Wait(Timestamp),
+    Park,
+    Suspect,
+    Superseded,
+    Buried,
+    Cancelled,
+    Dead,
+    Finished,
+}
+
+pub(super) struct Turn {
+    pub slot: Timestamp,
+    /// When it is too late to use the slot, if ever.
+    pub expires: Option<Timestamp>,
+    /// The breaker is open, so a failure spends no attempt.
+    pub is_probe: bool,
+    pub revision: u64,
+}
+
+/// How an attempt ended. `lua/settle.lua` takes the fields in this order; times are in microseconds.
+#[derive(Serialize)]
+pub(super) struct Report {
+    job_id: Arc<str>,
+    holder: u32,
+    /// Waiting, completed or dead.
+    pub state: State,
+    number: u32,
+    size: usize,
+    due: i64,
+    /// How long the request waited for its connection.
+    pub lag: i64,
+    /// Empty unless the receiver failed.
+    pub code: String,
+    pub retry_in: i64,
+    pub retry_after: i64,
+    pub is_probe: bool,
+    /// Empty if no attempt is spent.
+    #[serde(skip)]
+    pub sealed_attempt: Vec<u8>,
+}
+
+impl Report {
+    /// One that spends no attempt and says nothing of the receiver.
+    pub fn plain(ticket: &Ticket, of: &Snapshot, state: State) -> Self {
+        Self {
+            job_id: ticket.job_id.clone(),
+            holder: ticket.holder,
+            state,
+            number: of.attempt(),
+            size: of.header.size,
+            due: of.delivery.place.0,
+            lag: 0,
+            code: String::new(),
+            retry_in: 0,
+            retry_after: 0,
+            is_probe: false,
+            sealed_attempt: Vec::new(),
+        }
+    }
+
+    pub fn after(self, wait: Duration) -> Self {
+        Self { retry_in: micros(wait), ..self }
+    }
+}
+
+enum Word {
+    /// With the run whose record to read as well, if the worker has not yet.
+    Ask(Ticket, Option<RunId>),
+    Tell(Arc<Report>),
+}
+
+enum Reply {
+    Answer(Answer, Option<Box<Snapshot>>),
+    Counted(bool),
+}
+
+pub(super) struct Booth {
+    pub clock: Arc<RedisClock>,
+    words: Batcher<Word, Reply>,
+}
+
+impl Booth {
+    pub fn new(backend: Arc<Backend>) -> Self {
+        let clock = Arc::new(RedisClock::new());
+        let shared = clock.clone();
+        Self { clock, words: Batcher::new(BATCH, move |words| exchange(backend.clone(), shared.clone(), words)) }
+    }
+
+    /// With `read`, the record comes too, as it is just after the answer.
+    pub async fn ask(&self, ticket: &Ticket, read: Option<&RunId>) -> Result<(Answer, Option<Box<Snapshot>>)> {
+        match persist(|| self.words.submit(Word::Ask(ticket.clone(), read.cloned()), 1)).await? {
+            Reply::Answer(answer, snapshot) => Ok((answer, snapshot)),
+            Reply::Counted(_) => unreachable!("a question gets an answer"),
+        }
+    }
+
+    /// False if the report came too late to count.
+    pub async fn tell(&self, report: &Arc<Report>) -> Result<bool> {
+        Ok(matches!(persist(|| self.words.submit(Word::Tell(report.clone()), 1)).await?, Reply::Counted(true)))
+    }
+}
+
+type Verdict = (String, i64, i64, bool, u64);
+
+async fn exchange(backend: Arc<Backend>, clock: Arc<RedisClock>, words: Vec<Word>) -> Result<Vec<Reply>> {
+    let (mut reports, mut tickets, mut reads) = (Vec::new(), Vec::new(), Vec::new());
+    for word in &words {
+        match word {
+            Word::Tell(report) => reports.push(report),
+            Word::Ask(ticket, read) => {
+                tickets.push(ticket);
+                reads.extend(read.as_ref().map(|run| &run.delivery));
+            }
+        }
+    }
+    let mut call = backend.store.call(&BOOTH);
+    call.arg(pack(&(backend.config.breaker_failures, micros(backend.config.disable_after), &reports, tickets)));
+    for report in reports {
+        call.arg(&report.sealed_attempt);
+    }
+    let asked = Instant::now();
+    let ((now, counted, verdicts), snapshots): ((i64, Vec<i64>, Vec<Verdict>), _) = call.run_then_read(&reads).await?;
+    clock.observe(asked, Timestamp(now));
+
+    let (mut counted, mut verdicts, mut snapshots) = (counted.into_iter(), verdicts.into_iter(), snapshots.into_iter());
+    let reply = |word: &Word| match word {
+        Word::Tell(_) => Some(Reply::Counted(counted.next()? == 1)),
+        Word::Ask(_, read) => {
+            Some(Reply::Answer(answer(verdicts.next()?)?, read.as_ref().and_then(|_| snapshots.next()?)))
+        }
+    };
+    words
+        .iter()
+        .map(reply)
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::Internal("the gate's reply is malformed".into()))
+}
+
+fn answer((verdict, slot, tolerance, is_probe, revision): Verdict) -> Option<Answer> {
+    let expires = (tolerance > 0).then_some(Timestamp(slot + tolerance));
+    Some(match verdict.as_str() {
+        "send" => Answer::Send(Turn { slot: Timestamp(slot), expires, is_probe, revision }),
+        "wait" => Answer::Wait(Timestamp(slot)),
+        "park" => Answer::Park,
+        "suspect" => Answer::Suspect,
+        "superseded" => Answer::Superseded,
+        "buried" => Answer::Buried,
+        "cancelled" => Answer::Cancelled,
+        "dead" => Answer::Dead,
+        "finished" => Answer::Finished,
+        _ => return None,
+    })
+}
