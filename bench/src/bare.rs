@@ -15,7 +15,8 @@ pub async fn run(role: &str) {
         let add = async |State(queue): State<Arc<Queue>>, body: String| {
             (StatusCode::ACCEPTED, Json(json!({ "id": queue.add("job", body).await.unwrap().id() })))
         };
-        let router = Router::new().route("/v1/events", post(add)).fallback(async || (StatusCode::CREATED, r#"{"id":""}"#));
+        let router =
+            Router::new().route("/v1/events", post(add)).fallback(async || (StatusCode::CREATED, r#"{"id":""}"#));
         let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{}", setting("PORT"))).await.unwrap();
         return axum::serve(listener, router.with_state(Arc::new(queue))).await.unwrap();
     }
@@ -24,7 +25,8 @@ pub async fn run(role: &str) {
         let request = client.post(&url).body(job.data().as_str().unwrap().to_owned());
         async move { Ok(Value::from(request.send().await.unwrap().status().as_u16())) }
     };
-    let options = WorkerOptions::new().connection(connection).concurrency(100).remove_on_complete(RemoveOnFinish::Bool(true));
+    let options =
+        WorkerOptions::new().connection(connection).concurrency(100).remove_on_complete(RemoveOnFinish::Bool(true));
     let worker = Worker::with_options("bare", send, options).await.unwrap();
     while worker.next_event().await.is_some() {}
 }

@@ -65,6 +65,9 @@ impl Side {
         };
         let port = free_port();
         let settings = deployment.with("API_KEY", API_KEY).with("PORT", port).with("NODE_ENV", "production");
-        (Api::at(format!("http://127.0.0.1:{port}")), Process::spawn(settings.command_for(program).arg(argument).arg(role)))
+        (
+            Api::at(format!("http://127.0.0.1:{port}")),
+            Process::spawn(settings.command_for(program).arg(argument).arg(role)),
+        )
     }
 }

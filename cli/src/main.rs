@@ -52,7 +52,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
                 Some(Part::Worker) => Role::Worker,
                 None => Role::Both,
             };
-            Ok(platform::serve(platform::start(Settings::from_env()).await?, role).await?)
+            Ok(platform::serve(platform::start(Settings::from_env(), bullhook::jobs::built_in()).await?, role).await?)
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    broker::Waker,
+    broker::{self, Broker, Waker},
     config::Config,
     queue::{Quarantine, Queues},
     store::Store,
@@ -15,17 +15,21 @@ pub(crate) struct Backend {
     pub vault: Vault,
     pub store: Arc<Store>,
     pub queues: Queues,
+    pub broker: Option<Arc<dyn Broker>>,
     pub waker: Waker,
     pub quarantine: Quarantine,
 }
 
 impl Backend {
     pub fn new(config: Config) -> Self {
-        let store = Arc::new(Store::new(config.redis.clone(), &config.namespace));
+        let vault = Vault::new(&config.encryption_keys);
+        let store = Arc::new(Store::new(config.redis.clone(), &config.namespace, vault.key_ids()));
+        let broker = config.broker.as_ref().map(broker::new);
         Self {
-            vault: Vault::new(&config.encryption_keys),
+            vault,
             queues: Queues::new(store.clone()),
-            waker: Waker::new(store.clone(), None),
+            waker: Waker::new(store.clone(), broker.clone()),
+            broker,
             quarantine: Quarantine::default(),
             store,
             config,

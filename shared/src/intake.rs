@@ -2,6 +2,8 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     backend::Backend,
     error::{Error, Result},
@@ -27,10 +29,11 @@ pub(crate) struct Request<'a> {
 }
 
 /// An event or a job, ready to be stored any number of times with the effect of once.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Accepted {
     pub id: RecordId,
     pub header: Header,
+    #[serde(with = "serde_bytes")]
     pub sealed_body: Vec<u8>,
     /// Set if it has waited on the broker.
     pub accepted_at: Option<Timestamp>,

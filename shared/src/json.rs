@@ -1,6 +1,7 @@
 //! Reads JSON from outside, with errors that name the field.
 
-use serde::{Deserialize, Deserializer, Serializer};
+use serde::{Deserialize, Deserializer, Serializer, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
 
@@ -24,6 +25,14 @@ pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     })?;
     reader.end().map_err(|cause| not_json(&cause))?;
     Ok(value)
+}
+
+/// Reads JSON that is known to be well formed, and is the value of `field`.
+pub(crate) fn parse_field<T: DeserializeOwned>(field: &str, json: &RawValue) -> Result<T> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json.get())).map_err(|error| {
+        let misfit = Error::invalid(field_at(error.path(), field), brief(error.inner()));
+        if error.path().iter().len() == 0 { misfit } else { misfit.within(field) }
+    })
 }
 
 pub(crate) fn field_at(path: &serde_path_to_error::Path, root: &str) -> String {

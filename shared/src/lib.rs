@@ -6,25 +6,30 @@
 //! |---|---|
 //! | triggers | `platform`, `api` |
 //! | running it | `app`, `shift` |
-//! | what it does | `webhooks`, `dead_letters`, `upkeep`, `intake`, `bulk` |
+//! | what it does | `webhooks`, `jobs`, `dead_letters`, `upkeep`, `stats`, `tokens`, `cache` |
+//! | what those share | `intake`, `booth`, `bulk` |
 //! | what it runs on | `backend`, `queue`, `broker`, `store`, `outbound` |
 //! | plain values | `config`, `id`, `time`, `json`, `vault`, `telemetry`, `error` |
 
 mod api;
 mod app;
 mod backend;
+mod booth;
 mod broker;
 mod bulk;
+mod cache;
 mod config;
 mod dead_letters;
 mod error;
 mod id;
 mod intake;
+pub mod jobs;
 pub mod json;
 mod outbound;
 pub mod platform;
 mod queue;
 mod shift;
+mod stats;
 mod store;
 mod telemetry;
 mod time;
@@ -36,14 +41,17 @@ pub mod webhooks;
 pub use self::{
     app::App,
     bulk::{ReplayCursor, Replayed},
+    cache::Cache,
     config::{Config, Settings},
     dead_letters::{DeadLetter, Replay},
     error::{Error, Result},
     id::{EndpointId, EventType, Label, RecordId, Tenant, TypePattern},
     outbound::SigningSecret,
     shift::ShiftReport,
+    stats::{QueueSize, RedisFacts, Stats, Totals},
     store::{Attempt, Cursor, Page, State},
     telemetry::TraceParent,
     time::{Span, Timestamp},
+    upkeep::Rekeyed,
     vault::Vault,
 };

@@ -31,6 +31,10 @@ impl Timestamp {
         Self(micros(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()))
     }
 
+    pub(crate) fn from_millis(millis: u64) -> Self {
+        Self((millis as i64).saturating_mul(1000))
+    }
+
     pub(crate) fn millis(self) -> u64 {
         self.0.max(0) as u64 / 1000
     }

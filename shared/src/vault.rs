@@ -91,6 +91,15 @@ impl Vault {
         Ok(sealed)
     }
 
+    /// The first is the one that seals. An id says nothing of its key.
+    pub(crate) fn key_ids(&self) -> Vec<String> {
+        self.keys.iter().map(|key| data_encoding::HEXLOWER.encode(&key.id)).collect()
+    }
+
+    pub(crate) fn is_under_first_key(&self, sealed: &[u8]) -> bool {
+        sealed.get(1..SALT_START) == Some(&self.keys[0].id)
+    }
+
     /// Seals a value as JSON.
     pub fn seal_json(&self, place: &str, value: &impl Serialize) -> Vec<u8> {
         self.seal(place, &serde_json::to_vec(value).expect("stored types have text keys"))

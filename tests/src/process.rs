@@ -34,7 +34,9 @@ pub fn binary(name: &str) -> PathBuf {
         let mut build = Command::new(env!("CARGO"));
         build.args(["build", "--workspace"]).args(folder.ends_with("release").then_some("--release"));
         // These describe the running package, and would make build scripts run again.
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST")) {
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"))
+        {
             build.env_remove(name);
         }
         let built = build.current_dir(workspace()).output().unwrap();

@@ -15,7 +15,15 @@ use bullhook::{
 use self::{home::Home, redis::PrivateRedis};
 
 /// Settings that could tie a local run to a real deployment.
-const FOREIGN: &[&str] = &["REDIS_PASSWORD", "REDIS_CA_FILE", "REDIS_CA_PEM"];
+const FOREIGN: &[&str] = &[
+    "REDIS_PASSWORD",
+    "REDIS_CA_FILE",
+    "REDIS_CA_PEM",
+    "REDIS_URL_SECRET",
+    "REDIS_PASSWORD_SECRET",
+    "BULLHOOK_SQS_URL",
+    "BULLHOOK_PUBSUB_TOPIC",
+];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -46,7 +54,7 @@ pub async fn run(options: Options) -> Result<()> {
         settings.text("BULLHOOK_API_KEY").and_then(|keys| keys.split(',').next()).unwrap_or_default().trim().to_owned();
 
     let outcome = async {
-        let app = platform::start(settings).await?;
+        let app = platform::start(settings, bullhook::jobs::built_in()).await?;
         let listener = platform::bind(&app)?;
         let url = format!("http://{}", listener.local_addr()?);
         let introduction = async {

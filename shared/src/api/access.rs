@@ -46,7 +46,11 @@ fn contains(keys: &[Digest], token: &str) -> bool {
 pub(crate) fn bearer(headers: &HeaderMap) -> Result<&str> {
     let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-    token.ok_or_else(|| Error::Unauthorized("Authorization: expected Bearer and a key".into()))
+    token.ok_or_else(no_bearer)
+}
+
+fn no_bearer() -> Error {
+    Error::Unauthorized("Authorization: expected Bearer and a key".into())
 }
 
 pub(super) enum Caller {
@@ -55,14 +59,36 @@ pub(super) enum Caller {
     Producer,
     /// Holds a tenant's token.
     Customer(Tenant),
+    /// Holds an ID token with this subject.
+    User(String),
+    Anonymous,
 }
 
 impl Caller {
-    fn refusal(&self) -> Error {
-        Error::Forbidden(match self {
-            Self::Customer(_) => "a tenant's token is for its endpoints, its events and its dead letters".into(),
-            _ => "the send key may only post events and jobs".into(),
-        })
+    pub async fn identify(api: &Api, token: &str) -> Result<Self> {
+        if api.keys.is_api_key(token) {
+            Ok(Self::Operator)
+        } else if contains(&api.keys.send, token) {
+            Ok(Self::Producer)
+        } else if let Some(users) = api.users.as_ref().filter(|_| token.contains('.')) {
+            Box::pin(users.verify(token)).await.map(|identity| Self::User(identity.sub))
+        } else if let Some(tenant) = Box::pin(tokens::owner(&api.app.backend.store, token)).await? {
+            Ok(Self::Customer(tenant))
+        } else {
+            Err(Error::Unauthorized("Authorization: the key is wrong, or the token has expired".into()))
+        }
+    }
+
+    pub fn refusal(&self) -> Error {
+        let may_only = match self {
+            Self::Anonymous => return no_bearer(),
+            Self::Customer(_) => "a tenant's token is for its endpoints, its events and its dead letters",
+            Self::User(_) => {
+                "an ID token may only add jobs for the processors that are open to users, and read its own"
+            }
+            Self::Operator | Self::Producer => "the send key may only post events and jobs",
+        };
+        Error::Forbidden(may_only.into())
     }
 }
 
@@ -70,15 +96,10 @@ impl FromRequestParts<Arc<Api>> for Caller {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
-        let token = bearer(&parts.headers)?;
-        if api.keys.is_api_key(token) {
-            Ok(Self::Operator)
-        } else if contains(&api.keys.send, token) {
-            Ok(Self::Producer)
-        } else if let Some(tenant) = tokens::owner(&api.app.backend.store, token).await? {
-            Ok(Self::Customer(tenant))
+        if parts.headers.contains_key(AUTHORIZATION) {
+            Self::identify(api, bearer(&parts.headers)?).await
         } else {
-            Err(Error::Unauthorized("Authorization: the key is wrong, or the token has expired".into()))
+            Ok(Self::Anonymous)
         }
     }
 }

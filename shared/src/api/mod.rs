@@ -5,13 +5,21 @@ mod dead_letters;
 mod endpoints;
 mod events;
 mod extract;
+mod jobs;
+mod operations;
 mod problem;
 mod tenants;
 
 use std::sync::{Arc, OnceLock};
 
-use axum::{Json, Router, http::header::CONTENT_TYPE, response::IntoResponse, routing::get};
+use axum::{
+    Json, Router,
+    http::header::{CONTENT_TYPE, RETRY_AFTER},
+    response::IntoResponse,
+    routing::get,
+};
 use serde::Serialize;
+use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 use utoipa::{
     OpenApi, ToSchema,
     openapi::{
@@ -26,12 +34,13 @@ pub(crate) use self::{
     extract::{Body, Deadline},
     problem::{Problem, with_problem_fallbacks},
 };
-use crate::{app::App, id::RecordId};
+use crate::{app::App, id::RecordId, outbound::Verifier};
 
 /// What every handler is given.
 pub(crate) struct Api {
     pub app: Arc<App>,
     pub keys: Keys,
+    users: Option<Verifier>,
 }
 
 type State = axum::extract::State<Arc<Api>>;
@@ -57,12 +66,27 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .merge(endpoints::routes())
         .merge(dead_letters::routes())
         .merge(tenants::routes())
+        .merge(jobs::routes())
+        .merge(operations::routes())
         .split_for_parts();
     let (document, text) = (Arc::new(document), Arc::new(OnceLock::new()));
     let describe =
         async move || ([(CONTENT_TYPE, "application/json")], text.get_or_init(|| complete(&document)).clone());
-    let api = Api { keys: Keys::new(&app.backend.config), app };
-    with_problem_fallbacks(router.route("/openapi.json", get(describe))).with_state(Arc::new(api))
+    let config = &app.backend.config;
+    let (keys, users, cors) = (Keys::new(config), config.users.clone().map(Verifier::new), cors(&config.cors_origins));
+    let router = with_problem_fallbacks(router.route("/openapi.json", get(describe)));
+    let router = router.with_state(Arc::new(Api { app, keys, users }));
+    cors.into_iter().fold(router, Router::layer)
+}
+
+fn cors(origins: &[String]) -> Option<CorsLayer> {
+    let allowed = match origins {
+        [] => return None,
+        _ if origins.iter().any(|origin| origin == "*") => AllowOrigin::any(),
+        _ => AllowOrigin::list(origins.iter().filter_map(|origin| origin.parse().ok())),
+    };
+    let cors = CorsLayer::new().allow_origin(allowed).allow_methods(AllowMethods::mirror_request());
+    Some(cors.allow_headers(AllowHeaders::mirror_request()).expose_headers([RETRY_AFTER]).max_age(crate::time::HOUR))
 }
 
 /// Adds what all operations share.

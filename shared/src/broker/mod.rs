@@ -1,15 +1,83 @@
-//! The cloud's message broker, which starts shifts.
+//! The cloud's message broker. It starts shifts, and holds requests while Redis cannot.
 
+#[cfg(feature = "gcp")]
+mod pubsub;
+#[cfg(feature = "aws")]
+mod sqs;
 mod waker;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 
 pub(crate) use self::waker::{SOON, Waker};
-use crate::error::Result;
+use crate::{config::BrokerConfig, error::Result, time::Timestamp};
+
+#[cfg(any(feature = "aws", feature = "gcp"))]
+const WAKE_UP: &str = r#"{"wake":{}}"#;
+
+/// A message as the broker hands it over.
+#[derive(Clone, Default)]
+pub(crate) struct Message {
+    /// The same each time that it is delivered.
+    pub id: Option<String>,
+    pub body: Vec<u8>,
+    pub sent: Option<Timestamp>,
+    /// What the broker wants back to delete or delay it.
+    #[cfg_attr(not(any(feature = "aws", feature = "gcp")), allow(dead_code))]
+    pub receipt: String,
+    #[cfg_attr(not(feature = "aws"), allow(dead_code))]
+    pub deliveries: u32,
+}
 
 pub(crate) trait Broker: Send + Sync {
     /// Has the deliver function invoked, after this many whole seconds.
     fn wake(&self, after: Duration) -> BoxFuture<'_, Result<()>>;
+
+    fn send(&self, body: String) -> BoxFuture<'_, Result<()>>;
+
+    /// Has a message that could not be stored come again before long.
+    fn retry_soon<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<()>>;
+
+    /// Copies a message to the dead-letter queue. False if none is set.
+    fn bury<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<bool>>;
+
+    /// Takes some of the dead-letter queue's messages, which stay hidden until they are settled.
+    fn take_dead(&self) -> BoxFuture<'_, Result<Vec<Message>>>;
+
+    /// Deletes a dead message, or puts it back.
+    fn settle_dead<'a>(&'a self, message: &'a Message, is_stored: bool) -> BoxFuture<'a, Result<()>>;
+
+    /// How many messages it holds, dead ones too, if it can say.
+    fn backlog(&self) -> BoxFuture<'_, Result<Option<u64>>>;
+}
+
+/// Touches no network.
+pub(crate) fn new(config: &BrokerConfig) -> Arc<dyn Broker> {
+    match config {
+        #[cfg(feature = "aws")]
+        BrokerConfig::Sqs { url, dead_url } => Arc::new(sqs::Sqs::new(url, dead_url.as_ref())),
+        #[cfg(feature = "gcp")]
+        BrokerConfig::PubSub(config) => Arc::new(pubsub::PubSub::new((**config).clone())),
+        #[allow(unreachable_patterns, reason = "only in a build that lacks a cloud")]
+        _ => unreachable!("the settings refuse a broker that this build lacks"),
+    }
+}
+
+/// The message of a Pub/Sub push or pull. Pushes spell some fields twice, so only one spelling is read.
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PubSubMessage {
+    #[serde(default)]
+    data: String,
+    message_id: Option<String>,
+    publish_time: Option<Timestamp>,
+}
+
+impl From<PubSubMessage> for Message {
+    fn from(message: PubSubMessage) -> Self {
+        let body = base64::Engine::decode(&base64::engine::general_purpose::STANDARD, &message.data)
+            .unwrap_or_else(|_| message.data.into());
+        Self { id: message.message_id, body, sent: message.publish_time, ..Self::default() }
+    }
 }

@@ -1,5 +1,7 @@
 //! Every setting, checked once at start-up. `docs/settings.md` describes them.
 
+mod cloud;
+mod jobs;
 mod redis;
 mod source;
 
@@ -12,9 +14,16 @@ use ipnet::IpNet;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::SecretString;
 
+#[cfg(feature = "gcp")]
+pub(crate) use self::cloud::PubSubConfig;
+pub(crate) use self::cloud::{BrokerConfig, Issuer};
 pub(crate) use self::redis::{RedisTarget, Topology};
 use self::source::Setting;
-pub use self::source::Settings;
+use self::{cloud::Invokers, jobs::JobsConfig};
+pub use self::{
+    jobs::{Backoff, ProcessorSettings},
+    source::Settings,
+};
 use crate::{
     error::Result,
     telemetry::{Dialect, LogFilter},
@@ -43,6 +52,11 @@ pub struct Config {
     pub(crate) dead_retention: Option<Duration>,
     pub(crate) shift: Duration,
     pub(crate) max_shifts: u32,
+    pub(crate) jobs: JobsConfig,
+    pub(crate) broker: Option<BrokerConfig>,
+    pub(crate) invokers: Option<Invokers>,
+    pub(crate) users: Option<Issuer>,
+    pub(crate) cors_origins: Vec<String>,
     pub(crate) listen: SocketAddr,
     /// Whether `PORT` is set.
     pub(crate) has_port: bool,
@@ -73,6 +87,11 @@ impl Config {
             dead_retention: setting("BULLHOOK_DEAD_RETENTION", "30d").optional::<Span>()?.map(|span| span.0),
             shift: shift(defaulted("BULLHOOK_SHIFT", "2m"))?,
             max_shifts: positive(defaulted("BULLHOOK_MAX_SHIFTS", "4"))?,
+            jobs: JobsConfig::new(settings)?,
+            broker: cloud::broker(settings)?,
+            invokers: cloud::invokers(settings)?,
+            users: cloud::users(settings)?,
+            cors_origins: setting("BULLHOOK_CORS_ORIGINS", "https://app.example.com").list_with(origin)?,
             listen: SocketAddr::new(
                 defaulted("BULLHOOK_BIND", if on_cloud_run { "0.0.0.0" } else { "127.0.0.1" }).required()?,
                 defaulted("PORT", "8080").required()?,
@@ -130,6 +149,15 @@ fn namespace(setting: Setting) -> Result<String> {
 fn network(text: &str) -> Result<IpNet, String> {
     let single = || text.parse::<IpAddr>().map(IpNet::from);
     text.parse().or_else(|_| single()).map_err(|_| format!("{text} is neither a CIDR block nor an address"))
+}
+
+/// As a browser spells it, whatever was pasted.
+fn origin(text: &str) -> Result<String, String> {
+    let url = url::Url::parse(text).ok().filter(|url| url.has_host());
+    match url.map(|url| format!("{}://{}", url.scheme(), url.authority())) {
+        _ if text == "*" => Ok(text.into()),
+        origin => origin.ok_or_else(|| format!("{text} is neither an origin nor *")),
+    }
 }
 
 fn certificates(file: Setting, inline: Setting) -> Result<Option<Vec<u8>>> {

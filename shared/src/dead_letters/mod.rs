@@ -13,6 +13,7 @@ use crate::{
     backend::Backend,
     error::{Error, Result},
     id::{DeliveryId, EndpointId, Kind, Lane, RecordId, Tenant},
+    jobs::Jobs,
     store::{Attempt, Cursor, Page, Record, Script, State, Window},
     time::Timestamp,
     upkeep::Upkeep,
@@ -71,6 +72,7 @@ pub(crate) struct DeadLetterQuery {
 pub(crate) struct DeadLetters {
     backend: Arc<Backend>,
     webhooks: Arc<Webhooks>,
+    jobs: Arc<Jobs>,
     upkeep: Arc<Upkeep>,
 }
 
@@ -96,8 +98,8 @@ impl Filter {
 }
 
 impl DeadLetters {
-    pub fn new(backend: Arc<Backend>, webhooks: Arc<Webhooks>, upkeep: Arc<Upkeep>) -> Self {
-        Self { backend, webhooks, upkeep }
+    pub fn new(backend: Arc<Backend>, webhooks: Arc<Webhooks>, jobs: Arc<Jobs>, upkeep: Arc<Upkeep>) -> Self {
+        Self { backend, webhooks, jobs, upkeep }
     }
 
     pub async fn list(&self, owner: Option<&Tenant>, query: &DeadLetterQuery) -> Result<Page<DeadLetter>> {

@@ -8,7 +8,7 @@ use super::{DeadLetters, Filter, Name};
 use crate::{
     bulk::{Progress, ReplayCursor, Replayed, check_ids},
     error::{Error, Result},
-    id::{DeliveryId, EndpointId, Lane, Tenant},
+    id::{DeliveryId, EndpointId, Kind, Lane, Tenant},
     store::Page,
     time::Timestamp,
     webhooks::Rerun,
@@ -31,6 +31,9 @@ pub struct Replay {
     /// Needed if there is no other filter.
     #[serde(default)]
     all: bool,
+    /// The broker's own dead-letter queue instead. Only the replay function takes this.
+    #[serde(default)]
+    broker: bool,
     /// Only count them.
     #[serde(default)]
     dry_run: bool,
@@ -39,9 +42,32 @@ pub struct Replay {
     cursor: Option<ReplayCursor>,
 }
 
+impl Replay {
+    /// If it is for the broker's dead-letter queue: whether it is a dry run.
+    pub(crate) fn of_broker(&self) -> Result<Option<bool>> {
+        match self {
+            Self { broker: false, .. } => Ok(None),
+            Self {
+                ids: None,
+                tenant: None,
+                endpoint_id: None,
+                processor: None,
+                since: None,
+                until: None,
+                dry_run,
+                ..
+            } => Ok(Some(*dry_run)),
+            _ => Err(Error::invalid("broker", "its messages cannot be filtered")),
+        }
+    }
+}
+
 impl DeadLetters {
     pub async fn replay(&self, owner: Option<&Tenant>, request: &Replay, deadline: Instant) -> Result<Replayed> {
-        let Replay { ids, tenant, endpoint_id, processor, since, until, all, dry_run, cursor } = request;
+        let Replay { ids, tenant, endpoint_id, processor, since, until, all, broker, dry_run, cursor } = request;
+        if *broker {
+            return Err(Error::invalid("broker", "invoke the replay function for this"));
+        }
         let filter = Filter::new(owner, tenant, endpoint_id, processor)?;
         let has_times = since.is_some() || until.is_some();
         if let Some(ids) = ids {
@@ -67,7 +93,8 @@ impl DeadLetters {
     async fn revive(&self, dead: &[DeliveryId], dry_run: bool) -> Result<Replayed> {
         let mut replayed = 0;
         for page in dead.chunks(500).filter(|_| !dry_run) {
-            replayed += self.webhooks.pacer.rerun(Rerun::Replay, page).await?;
+            let (jobs, events): (Vec<_>, Vec<_>) = page.iter().cloned().partition(|id| id.record.kind() == Kind::Job);
+            replayed += self.webhooks.pacer.rerun(Rerun::Replay, &events).await? + self.jobs.replay(&jobs).await?;
             self.upkeep.clear_litter().await?;
         }
         Ok(Replayed { matched: dead.len(), replayed, next_cursor: None })

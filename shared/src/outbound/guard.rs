@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
@@ -30,6 +30,11 @@ pub(crate) struct Guard {
 impl Guard {
     pub fn new(allowed: Vec<IpNet>) -> Self {
         Self { allowed }
+    }
+
+    /// One that refuses nothing.
+    pub fn open() -> Self {
+        Self::new(vec![Ipv4Net::default().into(), Ipv6Net::default().into()])
     }
 
     /// An early answer for whoever sets a URL. A name that does not resolve yet passes: the guard checks again on the

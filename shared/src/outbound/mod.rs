@@ -2,6 +2,7 @@
 
 mod failure;
 mod guard;
+mod identity;
 mod pool;
 mod signature;
 
@@ -23,11 +24,11 @@ use tokio::time::{Instant, timeout_at};
 
 use self::pool::Pool;
 pub use self::signature::SigningSecret;
-pub(crate) use self::{failure::Failure, guard::Guard, signature::SigningSecrets};
+pub(crate) use self::{failure::Failure, guard::Guard, identity::Verifier, signature::SigningSecrets};
 use crate::{
     store::Attempt,
     telemetry::TraceParent,
-    time::{HOUR, Timestamp},
+    time::{HOUR, MINUTE, Timestamp},
 };
 
 /// Once the status is known, a slow body cannot change the outcome.
@@ -115,6 +116,11 @@ impl Sender {
         reply.is_whole = timeout_at(patience, read(&mut response, &mut reply.body, read_limit)).await.unwrap_or(false);
         Failure::of_status(response.status(), &reply.headers).map_or(Ok(()), Err)
     }
+}
+
+/// A client for the cloud's own APIs and for identity providers.
+pub(crate) fn platform_client() -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(5)).pool_idle_timeout(MINUTE).build()
 }
 
 /// Says whether the body ended within the limit.

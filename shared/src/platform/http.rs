@@ -5,12 +5,13 @@ use std::{sync::Arc, time::Duration};
 use axum::{
     Json, Router,
     extract::{Request, State},
+    http::StatusCode,
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
     serve::ListenerExt,
 };
-use serde::Serialize;
+use serde::Deserialize;
 use tokio::{
     net::{TcpListener, TcpSocket},
     time::Instant,
@@ -20,7 +21,9 @@ use super::Function;
 use crate::{
     api::{self, Body, Deadline, Keys, bearer, with_problem_fallbacks},
     app::App,
+    broker::{Message, PubSubMessage},
     error::{Error, Result},
+    outbound::Verifier,
     telemetry::{self, Dialect},
 };
 
@@ -30,6 +33,7 @@ const GRACE_ON_STOP: Duration = Duration::from_secs(9);
 struct Private {
     app: Arc<App>,
     keys: Keys,
+    invokers: Option<(Verifier, Vec<String>)>,
     function: Function,
 }
 
@@ -37,7 +41,9 @@ pub(super) fn router(app: &Arc<App>, function: Function) -> Router {
     let router = if function == Function::Enqueue {
         api::router(app.clone())
     } else {
-        let private = Private { app: app.clone(), keys: Keys::new(&app.backend.config), function };
+        let config = &app.backend.config;
+        let invokers = config.invokers.clone().map(|invokers| (Verifier::new(invokers.issuer), invokers.accounts));
+        let private = Private { app: app.clone(), keys: Keys::new(config), invokers, function };
         with_problem_fallbacks(health().route("/", post(invoke).with_state(Arc::new(private))))
     };
     // Cloud Run takes the CPU away once a request is answered.
@@ -88,24 +94,51 @@ async fn flush_logs(request: Request, next: Next) -> Response {
 }
 
 async fn invoke(State(private): State<Arc<Private>>, request: Request) -> Result<Response> {
-    if !private.keys.is_api_key(bearer(request.headers())?) {
-        return Err(Error::Unauthorized("Authorization: expected the API key".into()));
-    }
+    private.admit(bearer(request.headers())?).await?;
+    let task = request.headers().get("x-cloudtasks-taskname").and_then(|name| name.to_str().ok()).map(str::to_owned);
     let body = Body::read(request, crate::json::REQUEST_LIMIT).await?;
     // A caller that hangs up must not cut a shift off in the middle.
-    let work = tokio::spawn(async move { private.run(body).await });
+    let work = tokio::spawn(async move { private.run(body, task).await });
     work.await.map_err(|panic| Error::Internal(panic.to_string()))?
 }
 
 impl Private {
-    async fn run(&self, body: Body) -> Result<Response> {
-        fn answer(value: impl Serialize) -> Response {
-            Json(value).into_response()
+    async fn admit(&self, token: &str) -> Result<()> {
+        if self.keys.is_api_key(token) {
+            return Ok(());
         }
-        let deadline = Instant::now() + self.app.backend.config.shift;
-        match self.function {
-            Function::Replay => self.app.replay(&body.parse()?, Deadline::well_before(deadline).0).await.map(answer),
-            _ => self.app.drain(deadline).await.map(answer),
+        let Some((verifier, accounts)) = &self.invokers else {
+            return Err(Error::Unauthorized("Authorization: expected the API key".into()));
+        };
+        match verifier.verify(token).await?.verified_email() {
+            Some(email) if accounts.iter().any(|account| account == email) => Ok(()),
+            _ => Err(Error::Forbidden("Authorization: this account is not in BULLHOOK_INVOKERS".into())),
         }
+    }
+
+    async fn run(&self, body: Body, task: Option<String>) -> Result<Response> {
+        let (app, deadline) = (&self.app, Instant::now() + self.app.backend.config.shift);
+        Ok(match self.function {
+            Function::Replay => {
+                Json(app.replay(&body.parse()?, Deadline::well_before(deadline).0).await?).into_response()
+            }
+            Function::Deliver if app.deliver(&[message(body, task)], deadline).await == [true] => {
+                StatusCode::NO_CONTENT.into_response()
+            }
+            Function::Deliver => return Err(Error::Unavailable("the message was not stored; the log says why".into())),
+            _ => Json(app.drain(deadline).await?).into_response(),
+        })
+    }
+}
+
+/// A Pub/Sub push wraps its message. A Cloud Task's body is the message, and an empty one is a wake-up.
+fn message(body: Body, task: Option<String>) -> Message {
+    #[derive(Deserialize)]
+    struct Push {
+        message: PubSubMessage,
+    }
+    match serde_json::from_slice::<Push>(&body.0) {
+        Ok(push) => push.message.into(),
+        Err(_) => Message { id: task, body: body.0, ..Message::default() },
     }
 }

@@ -3,6 +3,8 @@
 mod http;
 #[cfg(feature = "aws")]
 mod lambda;
+#[cfg(feature = "aws")]
+mod secrets;
 
 use std::{fmt::Display, process::ExitCode, sync::Arc};
 
@@ -18,6 +20,7 @@ use crate::{
     app::App,
     config::{Config, Settings},
     error::{Error, Result},
+    jobs::Processors,
     telemetry,
 };
 
@@ -46,20 +49,18 @@ pub enum Role {
 }
 
 /// A function's whole `main`.
-pub fn run(function: Function) -> ExitCode {
+pub fn run(function: Function, processors: Processors) -> ExitCode {
     main(async move {
         let settings = Settings::from_env();
         let is_lambda = settings.text("AWS_LAMBDA_RUNTIME_API").is_some();
-        let app = start(settings).await?;
+        let app = start(settings, processors).await?;
+        stop_on_signal(&app)?;
         match is_lambda {
             #[cfg(feature = "aws")]
             true => lambda::serve(app, function).await,
             #[cfg(not(feature = "aws"))]
             true => Err(Error::Internal("this build lacks the aws feature, which Lambda needs".into())),
-            false => {
-                stop_on_signal(&app)?;
-                http::serve(&app, bind(&app)?, http::router(&app, function)).await
-            }
+            false => http::serve(&app, bind(&app)?, http::router(&app, function)).await,
         }
     })
 }
@@ -83,10 +84,12 @@ pub fn main<E: Display>(program: impl Future<Output = Result<(), E>>) -> ExitCod
 }
 
 /// Checks the settings, starts the log and makes the app.
-pub async fn start(settings: Settings) -> Result<Arc<App>> {
+pub async fn start(settings: Settings, processors: Processors) -> Result<Arc<App>> {
+    #[cfg(feature = "aws")]
+    let settings = Box::pin(secrets::resolve(settings)).await?;
     let config = Config::new(&settings)?;
     telemetry::init(&config.log_filter, &config.log_dialect);
-    Ok(App::new(config))
+    App::new(config, processors)
 }
 
 /// Stays resident until SIGTERM or SIGINT.

@@ -1,6 +1,9 @@
 //! BullMQ, behind the one module that imports it and knows its traps.
 
+mod events;
+mod interop;
 mod quarantine;
+mod scheduler;
 mod worker;
 
 use std::{
@@ -14,6 +17,7 @@ use bullmq::{
     BulkJob, JobOptions, Queue, QueueKeys, QueueOptions,
     options::{RedisConnectionOptions, TlsCerts},
     redis_connection::RedisConnection,
+    types::BackoffStrategy,
 };
 use futures::future::try_join_all;
 use redis::RedisResult;
@@ -21,11 +25,13 @@ use secrecy::ExposeSecret;
 use tokio::sync::Mutex;
 
 pub(crate) use self::{
+    interop::Stored,
     quarantine::Quarantine,
+    scheduler::Repeat,
     worker::{ActiveJob, Floor, Verdict, Worker, WorkerPlan},
 };
 use crate::{
-    config::{RedisTarget, Topology},
+    config::{Backoff, RedisTarget, Topology},
     error::{Error, Result},
     store::{Module, Session, Store},
     time::Timestamp,
@@ -62,18 +68,32 @@ impl fmt::Display for QueueName {
 /// A job to add. Adding an id that the queue already has does nothing.
 #[derive(Clone)]
 pub(crate) struct NewJob {
-    name: &'static str,
+    name: String,
     data: serde_json::Value,
     options: JobOptions,
 }
 
 impl NewJob {
-    pub fn new(id: String, name: &'static str, data: serde_json::Value) -> Self {
+    pub fn new(id: String, name: String, data: serde_json::Value) -> Self {
         Self { name, data, options: JobOptions::new().job_id(id) }
     }
 
     pub fn delayed(mut self, delay: Duration) -> Self {
         self.options = self.options.delay(delay);
+        self
+    }
+
+    /// `attempts` counts the first too.
+    pub fn retried(mut self, attempts: u32, backoff: Backoff) -> Self {
+        self.options = self.options.attempts(attempts).backoff(match backoff {
+            Backoff::Fixed { delay } => BackoffStrategy::Fixed(delay.0.as_millis() as u64),
+            Backoff::Exponential { delay } => BackoffStrategy::Exponential(delay.0.as_millis() as u64),
+        });
+        self
+    }
+
+    pub fn prioritized(mut self, priority: u32) -> Self {
+        self.options = self.options.priority(priority);
         self
     }
 
@@ -89,7 +109,6 @@ pub(crate) struct Outlook {
     pub waiting: u64,
     pub active: u64,
     pub delayed: u64,
-    pub failed: u64,
     pub next_due: Option<Timestamp>,
 }
 
@@ -123,7 +142,7 @@ impl Queues {
 
     pub async fn add(&self, name: &QueueName, jobs: &[NewJob]) -> Result<()> {
         for chunk in jobs.chunks(CHUNK) {
-            let bulk = |job: &NewJob| BulkJob::with_options(job.name, &job.data, job.options.clone());
+            let bulk = |job: &NewJob| BulkJob::with_options(&job.name, &job.data, job.options.clone());
             self.with(name, |queue| async move { queue.add_bulk(chunk.iter().map(bulk).collect()).await }).await?;
         }
         Ok(())
@@ -140,30 +159,18 @@ impl Queues {
     pub async fn outlook(&self, name: &QueueName) -> Result<Outlook> {
         let keys = name.keys();
         let mut reads = redis::pipe();
-        reads
-            .llen(keys.wait())
-            .zcard(keys.prioritized())
-            .llen(keys.active())
-            .zcard(keys.delayed())
-            .zcard(keys.failed());
+        reads.llen(keys.wait()).zcard(keys.prioritized()).llen(keys.active()).zcard(keys.delayed());
         reads.zrange_withscores(keys.delayed(), 0, 0).hexists(keys.meta(), "paused");
-        let (waiting, prioritized, active, delayed, failed, soonest, is_paused): (
-            u64,
-            u64,
-            _,
-            _,
-            _,
-            Vec<(String, f64)>,
-            bool,
-        ) = self.store.pipeline(&reads).await?;
+        let (waiting, prioritized, active, delayed, soonest, is_paused): (u64, u64, _, _, Vec<(String, f64)>, bool) =
+            self.store.pipeline(&reads).await?;
         let waiting = waiting + prioritized;
-        let soonest = soonest.first().map(|(_, score)| Timestamp((score / SCORES_PER_MILLI) as i64 * 1000));
+        let soonest = soonest.first().map(|(_, score)| Timestamp::from_millis((score / SCORES_PER_MILLI) as u64));
         let next_due = match waiting {
             _ if is_paused => None,
             0 => soonest.filter(|&due| due < PARKED_UNTIL - crate::time::YEAR),
             _ => Some(Timestamp::now()),
         };
-        Ok(Outlook { waiting, active, delayed, failed, next_due })
+        Ok(Outlook { waiting, active, delayed, next_due })
     }
 
     /// Makes one blocked worker look at the queue.

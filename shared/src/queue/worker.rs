@@ -27,6 +27,9 @@ const RENEW_LOCK_EVERY: Duration = Duration::from_secs(3);
 /// All workers of a queue share one stall check, so a long interval on any would hold up the rest.
 const STALL_CHECK_EVERY: Duration = Duration::from_millis(200);
 
+/// BullMQ's default of one would fail a job for two crashes that were not its doing.
+const FOREIGN_STALLS: u32 = 4;
+
 /// Does one job.
 type Handler = Arc<dyn Fn(ActiveJob) -> BoxFuture<'static, Result<Verdict>> + Send + Sync>;
 
@@ -34,6 +37,10 @@ type Handler = Arc<dyn Fn(ActiveJob) -> BoxFuture<'static, Result<Verdict>> + Se
 #[derive(Debug)]
 pub(crate) enum Verdict {
     Complete,
+    /// Complete, with a result. Only for a queue that is not ours.
+    Return(serde_json::Value),
+    /// Spend an attempt, and wait out the job's backoff.
+    Retry(String),
     /// To the failed set, whatever attempts are left.
     Fail(String),
     /// Back to waiting, with no attempt spent.
@@ -47,6 +54,11 @@ pub(crate) struct WorkerPlan {
     pub slots: usize,
     /// The longest that a job may take.
     pub longest_job: Duration,
+    /// How many may run across all workers, if BullMQ is to see to that.
+    pub limit: Option<u32>,
+    /// Another program fills it and works it too, so its jobs' own options rule.
+    pub is_foreign: bool,
+    keep_completed: usize,
     handler: Handler,
 }
 
@@ -61,7 +73,20 @@ impl WorkerPlan {
     where
         F: Future<Output = Result<Verdict>> + Send + 'static,
     {
-        Self { queue, slots, longest_job, handler: Arc::new(move |job| Box::pin(handle(job))) }
+        let handler: Handler = Arc::new(move |job| Box::pin(handle(job)));
+        Self { queue, slots, longest_job, limit: None, is_foreign: false, keep_completed: 0, handler }
+    }
+
+    pub fn limited_to(self, limit: u32) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+
+    pub fn keeping(self, keep_completed: usize) -> Self {
+        Self { keep_completed, ..self }
+    }
+
+    pub fn foreign(self) -> Self {
+        Self { is_foreign: true, ..self }
     }
 }
 
@@ -85,6 +110,14 @@ pub(crate) struct ActiveJob {
 impl ActiveJob {
     pub fn id(&self) -> &str {
         self.job.id()
+    }
+
+    pub fn name(&self) -> &str {
+        self.job.name()
+    }
+
+    pub fn attempts_made(&self) -> u32 {
+        self.job.attempts_made()
     }
 
     /// Rises each time that any worker takes this job, which makes it a fencing token.
@@ -131,6 +164,9 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub async fn start(queues: &Queues, plan: &WorkerPlan, floor: &Arc<Floor>) -> Result<Self> {
+        if let Some(limit) = plan.limit {
+            queues.with(&plan.queue, |queue| async move { queue.set_global_concurrency(limit.into()).await }).await?;
+        }
         let (running, alive) = (TaskTracker::new(), TaskTracker::new());
         let open = |session: Arc<Session>| {
             let (running, alive, handler) = (running.clone(), alive.token(), plan.handler.clone());
@@ -178,23 +214,27 @@ impl Worker {
 }
 
 fn options(plan: &WorkerPlan, session: &Session) -> WorkerOptions {
-    WorkerOptions::new()
+    let options = WorkerOptions::new()
         .connection(connection_options(&session.target))
         .prefix(&plan.queue.prefix)
         .concurrency(plan.slots)
         .lock_duration(LOCK)
         .skip_lock_renewal()
         .stalled_interval(STALL_CHECK_EVERY)
-        // The record counts crashes, and tells a job that kills its worker from its neighbours.
-        .max_stalled_count(u32::MAX)
         .drain_delay(Duration::from_secs(1))
-        .run_retry_delay(Duration::from_millis(200))
-        .remove_on_complete(RemoveOnFinish::Bool(true))
+        .run_retry_delay(Duration::from_millis(200));
+    if plan.is_foreign {
+        return options.max_stalled_count(FOREIGN_STALLS);
+    }
+    // Our records count crashes, and tell a job that kills its worker from its neighbours.
+    options.max_stalled_count(u32::MAX).remove_on_complete(RemoveOnFinish::Count(plan.keep_completed))
 }
 
 async fn run(handler: Handler, job: ActiveJob) -> bullmq::Result<serde_json::Value> {
     match decide(handler, job).await {
         Verdict::Complete => Ok(serde_json::Value::Null),
+        Verdict::Return(result) => Ok(result),
+        Verdict::Retry(reason) => Err(bullmq::Error::ProcessingError(reason)),
         Verdict::Fail(reason) => Err(bullmq::Error::Unrecoverable(reason)),
         Verdict::HandBack => Err(bullmq::Error::RateLimited { delay_ms: 0 }),
         Verdict::Leave => Err(bullmq::Error::Delayed),

@@ -83,6 +83,13 @@ impl Station {
         self.worker.as_ref().map_or(0, Worker::running)
     }
 
+    /// Whether jobs wait for this shift's slots, although their processor may run more.
+    pub fn needs_help(&self) -> bool {
+        self.is_full()
+            && self.outlook.waiting > 0
+            && self.plan.limit.is_some_and(|limit| self.outlook.active < limit.into())
+    }
+
     fn is_full(&self) -> bool {
         self.running() >= self.plan.slots
     }

@@ -192,7 +192,7 @@ impl Shift<'_> {
             webhooks.publish_notices().await?;
         }
         self.crew.look().await?;
-        Ok(swept.is_crowded)
+        Ok(swept.is_crowded || self.crew.stations.iter().any(Station::needs_help))
     }
 
     /// Whoever stores work checks the roster afterwards, and a shift looks for work after it leaves the roster. So one of
@@ -241,7 +241,11 @@ impl Shift<'_> {
     fn is_busy(&mut self) -> bool {
         let took_jobs =
             std::mem::replace(&mut self.jobs_seen, self.crew.floor.jobs_taken.load(Relaxed)) != self.jobs_taken();
-        let has_active = |station: &Station| station.running() > 0 || station.outlook.active > 0;
+        // A foreign queue's own workers may be busy for ever, so it gets one stall check and no more.
+        let is_first_look = self.last_busy.is_none();
+        let has_active = |station: &Station| {
+            station.running() > 0 || (station.outlook.active > 0 && (is_first_look || !station.plan.is_foreign))
+        };
         took_jobs || is_soon(self.next_due()) || self.crew.stations.iter().any(has_active)
     }
 

@@ -115,10 +115,14 @@ impl Store {
     }
 
     /// All of a hash or a sorted set, read with `HSCAN` or `ZSCAN` so that Redis is never held for long.
-    pub async fn scan<K: FromRedisValue + Eq + Hash>(&self, command: &str, key: &str) -> Result<HashMap<K, String>> {
+    pub async fn scan<K: FromRedisValue + Eq + Hash, V: FromRedisValue>(
+        &self,
+        command: &str,
+        key: &str,
+    ) -> Result<HashMap<K, V>> {
         let (mut all, mut cursor) = (HashMap::new(), 0);
         loop {
-            let (next, page): (u64, HashMap<K, String>) =
+            let (next, page): (u64, HashMap<K, V>) =
                 self.query(redis::cmd(command).arg((key, cursor, "COUNT", 1000))).await?;
             all.extend(page);
             cursor = next;
@@ -131,7 +135,7 @@ impl Store {
     /// Every tenant that has a record.
     pub async fn tenants(&self) -> Result<Vec<Tenant>> {
         let mut tenants = self.scan("ZSCAN", &self.keys.usage()).await?;
-        tenants.extend(self.scan::<Tenant>("ZSCAN", &self.keys.history_size()).await?);
+        tenants.extend(self.scan::<Tenant, f64>("ZSCAN", &self.keys.history_size()).await?);
         Ok(tenants.into_keys().collect())
     }
 

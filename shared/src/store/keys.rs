@@ -43,6 +43,7 @@ macro_rules! keys {
 // A tenant's name may hold colons. Its keys stay apart because each ends in a qualifier that holds none.
 keys! {
     format = "format";
+    key_ids = "format:keys";
     events = "events";
     jobs = "jobs";
     endpoints = "endpoints";
@@ -54,6 +55,12 @@ keys! {
     history_size = "history:size";
     history_oldest = "history:oldest";
     totals = "stats:totals";
+    samples = "stats:samples";
+    unqueued = "jobs:unqueued";
+    schedules = "schedules";
+    schedules_unsynced = "schedules:unsynced";
+    processor_secret = "processors:secret";
+    watched = "gate:watched";
     gate = "gate:state";
     claims = "claims";
     due = "gate:due";
@@ -68,6 +75,7 @@ keys! {
     lane = "lane:" id ":state";
     line = "lane:" id ":line";
     lane_dead = "lane:" id ":dead";
+    lane_completed = "lane:" id ":completed";
     tenant_events = "tenant:" id ":events";
     tenant_jobs = "tenant:" id ":jobs";
     tenant_history = "tenant:" id ":history";
@@ -80,5 +88,5 @@ keys! {
     tenant_turns = "tenant:" id ":turns";
     tenant_tokens = "tenant:" id ":tokens";
     tenant_erased = "tenant:" id ":erased";
-    minute = "stats:minute:" id "";
+    cache = "cache:" id "";
 }

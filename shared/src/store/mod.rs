@@ -5,6 +5,7 @@ mod clock;
 mod connection;
 mod index;
 mod keys;
+mod place;
 mod record;
 mod script;
 mod server;
@@ -31,6 +32,7 @@ pub(crate) use self::{
     clock::RedisClock,
     index::{RecordFilter, Window},
     keys::Keys,
+    place::Place,
     record::{Header, Record, Snapshot},
     script::{Call, Due, Module, Script, pack},
     server::Server,
@@ -56,6 +58,8 @@ const FAIL_FAST: Duration = Duration::from_millis(250);
 pub(crate) struct Store {
     pub keys: Keys,
     target: RedisTarget,
+    /// Asks the server what [`Server`] holds.
+    check: Cmd,
     link: Mutex<Link>,
 }
 
@@ -80,16 +84,11 @@ impl Session {
         self.connection.clone()
     }
 
-    async fn open(target: RedisTarget, keys: Keys) -> Result<Arc<Self>> {
+    async fn open(target: RedisTarget, check: Cmd) -> Result<Arc<Self>> {
         let (connection, target) = connection::open(&target).await.map_err(unavailable)?;
         let session = Self { target, connection, last_used: Timestamp::now().0.into() };
-        session.describe(&keys).await.map_err(unavailable)?.check()?;
+        check.query_async::<Server>(&mut session.connection()).await.map_err(unavailable)?.check()?;
         Ok(Arc::new(session))
-    }
-
-    async fn describe(&self, keys: &Keys) -> RedisResult<Server> {
-        let mut check = redis::cmd("EVAL");
-        check.arg((server::CHECK, 1, keys.format(), server::FORMAT)).query_async(&mut self.connection()).await
     }
 
     /// While a function is frozen or idle, the network may drop its sockets without a word.
@@ -100,8 +99,10 @@ impl Session {
 }
 
 impl Store {
-    pub fn new(target: RedisTarget, namespace: &str) -> Self {
-        Self { keys: Keys::new(namespace), target, link: Mutex::default() }
+    pub fn new(target: RedisTarget, namespace: &str, key_ids: Vec<String>) -> Self {
+        let (keys, mut check) = (Keys::new(namespace), redis::cmd("EVAL"));
+        check.arg((server::CHECK, 2, keys.format(), keys.key_ids(), server::FORMAT, key_ids));
+        Self { keys, check, target, link: Mutex::default() }
     }
 
     pub fn call(&self, script: &'static Script) -> Call<'_> {
@@ -117,7 +118,7 @@ impl Store {
     }
 
     pub async fn server(&self) -> Result<Server> {
-        self.attempt(|session| async move { session.describe(&self.keys).await }).await
+        self.query(&self.check).await
     }
 
     pub async fn session(&self) -> Result<Arc<Session>> {
@@ -178,7 +179,7 @@ impl Store {
     }
 
     fn start_connecting(&self) -> Connecting {
-        let opening = timeout(CONNECT_TIMEOUT, Session::open(self.target.clone(), self.keys.clone()));
+        let opening = timeout(CONNECT_TIMEOUT, Session::open(self.target.clone(), self.check.clone()));
         opening.map(|opened| opened.unwrap_or_else(|_| Err(timed_out()))).boxed().shared()
     }
 

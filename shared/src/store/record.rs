@@ -141,14 +141,17 @@ impl Store {
 
     /// Whole records, leaving out any that are gone.
     pub async fn records(&self, ids: &[RecordId]) -> Result<Vec<Record>> {
+        let found = ids.iter().zip(self.hashes(ids).await?).filter(|(_, fields)| !fields.is_empty());
+        found.map(|(id, fields)| Record::unpack(id, fields)).collect()
+    }
+
+    /// The fields of each record as they are stored; none for one that is gone.
+    pub async fn hashes(&self, ids: &[RecordId]) -> Result<Vec<HashMap<String, Vec<u8>>>> {
         let mut reads = redis::pipe();
         for id in ids {
             reads.hgetall(self.keys.record(id));
         }
-        let hashes: Vec<HashMap<String, Vec<u8>>> =
-            if ids.is_empty() { Vec::new() } else { self.pipeline(&reads).await? };
-        let found = ids.iter().zip(hashes).filter(|(_, fields)| !fields.is_empty());
-        found.map(|(id, fields)| Record::unpack(id, fields)).collect()
+        if ids.is_empty() { Ok(Vec::new()) } else { self.pipeline(&reads).await }
     }
 
     /// A record, if it is there and `owner` (when given) is its tenant.

@@ -13,6 +13,7 @@ pub(super) const CHECK: &str = include_str!("lua/server.lua");
 #[derive(Debug)]
 pub(crate) struct Server {
     format: String,
+    has_key: bool,
     info: InfoDict,
 }
 
@@ -21,12 +22,14 @@ impl Server {
         self.info.get(name)
     }
 
-    /// The share of `maxmemory` in use; zero if there is no limit.
+    pub fn memory_limit(&self) -> Option<f64> {
+        self.fact("maxmemory").filter(|&limit| limit > 0.0)
+    }
+
+    /// The share of `maxmemory` in use, as Redis counts it when it decides to refuse a write; zero if there is no limit.
     pub fn memory_share(&self) -> f64 {
-        match (self.fact::<f64>("used_memory"), self.fact::<f64>("maxmemory")) {
-            (Some(used), Some(limit)) if limit > 0.0 => used / limit,
-            _ => 0.0,
-        }
+        let bytes = |name| self.fact::<f64>(name).unwrap_or_default();
+        self.memory_limit().map_or(0.0, |limit| (bytes("used_memory") - bytes("mem_not_counted_for_evict")) / limit)
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -35,6 +38,8 @@ impl Server {
                 "Redis holds data in format {}, and this version reads format {FORMAT}: upgrade Bullhook",
                 self.format
             )
+        } else if !self.has_key {
+            "this namespace's data was encrypted with a key that is not in BULLHOOK_ENCRYPTION_KEY: add that key".into()
         } else if let Some(policy) = self.fact::<String>("maxmemory_policy").filter(|name| name.starts_with("allkeys"))
         {
             format!("Redis evicts by {policy}, which would drop pending work: set its maxmemory-policy to noeviction")
@@ -49,7 +54,7 @@ impl Server {
 
 impl FromRedisValue for Server {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
-        let (format, info) = FromRedisValue::from_redis_value(value)?;
-        Ok(Self { format, info })
+        let (format, has_key, info) = FromRedisValue::from_redis_value(value)?;
+        Ok(Self { format, has_key, info })
     }
 }

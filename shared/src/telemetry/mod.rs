@@ -4,13 +4,16 @@ mod format;
 mod output;
 mod trace;
 
-use std::{str::FromStr, time::Duration};
+use std::{str::FromStr, sync::OnceLock, time::Duration};
 
+use serde_json::json;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 pub use self::{output::flush, trace::TraceParent};
-use crate::id::Tenant;
+use crate::{id::Tenant, time::Timestamp};
+
+static DIALECT: OnceLock<Dialect> = OnceLock::new();
 
 /// Whose field names a log line uses.
 #[derive(Clone, Debug, Default)]
@@ -45,8 +48,26 @@ impl FromStr for LogFilter {
 pub(crate) fn init(filter: &LogFilter, dialect: &Dialect) {
     let lines = format::JsonLines { filter: filter.0.clone(), dialect: dialect.clone() };
     if tracing_subscriber::registry().with(lines).try_init().is_ok() {
+        DIALECT.get_or_init(|| dialect.clone());
         output::flush_regularly();
     }
+}
+
+/// Logs figures, each with its name and unit, whatever the log's filter: in CloudWatch's embedded metric format on
+/// Lambda, and for log-based metrics on Cloud Run. Anywhere else, `/metrics` has them.
+pub(crate) fn metrics(namespace: &str, metrics: &[(&str, &str, f64)]) {
+    let described: Vec<_> = metrics.iter().map(|(name, unit, _)| json!({ "Name": name, "Unit": unit })).collect();
+    let directive = json!({ "Namespace": "Bullhook", "Dimensions": [["namespace"]], "Metrics": described });
+    let now = Timestamp::now();
+    let mut line =
+        json!({ "time": now, "level": "INFO", "severity": "INFO", "message": "metrics", "namespace": namespace });
+    metrics.iter().for_each(|&(name, _, value)| line[name] = value.into());
+    match DIALECT.get() {
+        Some(Dialect::Aws) => line["_aws"] = json!({ "Timestamp": now.millis(), "CloudWatchMetrics": [directive] }),
+        Some(Dialect::Google { .. }) => {}
+        _ => return,
+    }
+    output::write(format!("{line}\n").as_bytes());
 }
 
 /// The log lines of one job's state changes. None of them carries a payload, a reply or a URL.
@@ -92,6 +113,10 @@ impl JobLog<'_> {
 
     pub fn retrying(&self, delay: Duration) {
         job_line!(info, self, delay_ms = delay.as_millis() as u64, message = "retry triggered");
+    }
+
+    pub fn snoozed(&self, delay: Duration) {
+        job_line!(info, self, delay_ms = delay.as_millis() as u64, message = "job snoozed");
     }
 
     pub fn dead(&self, reason: &str) {

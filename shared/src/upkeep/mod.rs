@@ -1,13 +1,18 @@
-//! Removes what is no longer needed or wanted, in bounded steps that any process can take up again.
+//! Mends what crashes leave and removes what is no longer wanted, in bounded steps that any process can take up again.
+
+mod capacity;
+mod rekey;
 
 use std::{collections::HashMap, sync::Arc};
 
 use tokio::time::Instant;
 
+pub use self::rekey::Rekeyed;
 use crate::{
     backend::Backend,
     error::{Error, Result},
     id::{Kind, RecordId, RunId, Tenant},
+    jobs::{self, Jobs, Schedules},
     queue::QueueName,
     store::{Script, Window},
     time::{Timestamp, micros},
@@ -21,16 +26,25 @@ static ERASE_TENANT: Script = Script::new(&[], include_str!("erase_tenant.lua"))
 pub(crate) struct Upkeep {
     backend: Arc<Backend>,
     webhooks: Arc<Webhooks>,
+    jobs: Arc<Jobs>,
+    schedules: Arc<Schedules>,
+    capacity: capacity::Capacity,
 }
 
 impl Upkeep {
-    pub fn new(backend: Arc<Backend>, webhooks: Arc<Webhooks>) -> Self {
-        Self { backend, webhooks }
+    pub fn new(backend: Arc<Backend>, webhooks: Arc<Webhooks>, jobs: Arc<Jobs>, schedules: Arc<Schedules>) -> Self {
+        Self { backend, webhooks, jobs, schedules, capacity: capacity::Capacity::default() }
     }
 
-    /// Does every chore that is due, or as much as there is time for.
-    pub async fn run(&self, deadline: Instant) -> Result<()> {
+    /// Finishes what crashes cut short.
+    pub async fn mend(&self) -> Result<()> {
+        tokio::try_join!(self.jobs.mend(), self.schedules.mend(), self.webhooks.pacer.audit()).map(drop)
+    }
+
+    /// Removes all that is to go, or as much as there is time for.
+    pub async fn tidy(&self, deadline: Instant) -> Result<()> {
         let Backend { store, config, .. } = &*self.backend;
+        self.relieve(deadline).await?;
         let erasing: Vec<(Tenant, f64)> =
             store.query(&redis::Cmd::zrange_withscores(store.keys.erasing(), 0, 9)).await?;
         for (tenant, deleted) in erasing {
@@ -38,7 +52,7 @@ impl Upkeep {
         }
         while self.trim(config.history_limit).await? && Instant::now() < deadline {}
         while self.clear_litter().await? && Instant::now() < deadline {}
-        self.webhooks.pacer.audit().await
+        Ok(())
     }
 
     /// Says whether there may be more to drop.
@@ -55,7 +69,11 @@ impl Upkeep {
         let litter: Vec<RunId> = store.query(redis::cmd("SRANDMEMBER").arg((store.keys.litter(), PAGE))).await?;
         let mut by_queue: HashMap<QueueName, Vec<String>> = HashMap::new();
         for run in &litter {
-            by_queue.entry(self.webhooks.pacer.queue.clone()).or_default().push(run.to_string());
+            let queue = match run.delivery.record.kind() {
+                Kind::Event => self.webhooks.pacer.queue.clone(),
+                Kind::Job => jobs::queue_of(&self.backend, &run.delivery.lane),
+            };
+            by_queue.entry(queue).or_default().push(run.to_string());
         }
         let mut removed = Vec::new();
         for (queue, jobs) in by_queue {
@@ -78,6 +96,7 @@ impl Upkeep {
 
     /// Says whether all of it is gone yet. If not, the next drain goes on.
     pub async fn erase_tenant(&self, tenant: &Tenant, deadline: Instant) -> Result<bool> {
+        self.schedules.delete_all_of(tenant).await?;
         let deleted = self.backend.store.call(&ERASE_TENANT).arg(tenant).run().await?;
         self.webhooks.pacer.limit_tenant(tenant, None).await?;
         self.finish_erasing(tenant, Timestamp(deleted), deadline).await

@@ -7,21 +7,21 @@ use reqwest::{StatusCode, header::HeaderValue};
 use tokio::time::{Instant, sleep_until};
 
 use super::{
-    booth::{Answer, Booth, Report, Ticket, Turn},
     endpoint::{Destination, LONGEST_TIMEOUT},
     fan_out::fan_out,
     large_bodies::LargeBodies,
-    pacing::{Pacer, job_log},
+    pacing::{LUA, Pacer, job_log},
     registry::Registry,
     routes::Routes,
 };
 use crate::{
     backend::Backend,
+    booth::{self, Answer, Booth, Report, Ticket, Turn},
     error::Result,
     id::{RecordId, RunId},
     outbound::{Guard, REPLY_KEPT, Reply, Request, Sender},
     queue::{ActiveJob, Verdict, WorkerPlan},
-    store::{Snapshot, State},
+    store::{Script, Snapshot, State},
     telemetry::JobLog,
     time::{Span, micros},
 };
@@ -37,6 +37,8 @@ const REBOOKINGS: usize = 8;
 const UNREADABLE_RETRY: Duration = Duration::from_secs(5);
 /// A delivery that kills its worker does so at once, so a slow suspect need not keep the others waiting.
 const QUARANTINE: Duration = Duration::from_secs(3);
+
+static BOOTH: Script = Script::new(LUA, booth::LUA);
 
 pub(crate) struct Courier {
     backend: Arc<Backend>,
@@ -76,9 +78,10 @@ impl Courier {
         routes: Arc<Routes>,
         guard: Arc<Guard>,
     ) -> Self {
+        let policy = serde_json::json!({ "breaker_failures": backend.config.breaker_failures, "disable_after": micros(backend.config.disable_after) });
         let sender = Sender::new(guard, backend.config.receiver_ca.clone(), KEPT_SOCKETS);
         Self {
-            booth: Booth::new(backend.clone()),
+            booth: Booth::new(backend.clone(), &BOOTH, policy),
             large_bodies: LargeBodies::new(),
             sender,
             backend,
@@ -99,7 +102,7 @@ impl Courier {
 
     async fn handle(self: Arc<Self>, job: ActiveJob) -> Result<Verdict> {
         let Ok(run) = job.id().parse::<RunId>() else { return Ok(Verdict::Fail("not_a_delivery".into())) };
-        let ticket = Ticket { job_id: job.id().into(), holder: job.start_number(), booked: 0, is_alone: false };
+        let ticket = Ticket::for_job(&job);
         Errand { courier: &self, job: &job, run, ticket, destination: None, body: None, rebookings: 0 }.run().await
     }
 }

@@ -1,6 +1,5 @@
 //! Events in, signed webhooks out.
 
-mod booth;
 mod delivery;
 mod endpoint;
 mod event;

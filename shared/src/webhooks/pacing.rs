@@ -17,6 +17,7 @@ use crate::{
 
 const GATE: &[Module] = &[
     ("gate", include_str!("lua/gate.lua")),
+    ("desk", "return require('gate')"),
     ("limits", include_str!("lua/limits.lua")),
     ("health", include_str!("lua/health.lua")),
     ("start", include_str!("lua/start.lua")),
@@ -181,7 +182,7 @@ impl Run {
     fn job(&self) -> NewJob {
         let DeliveryId { record, lane } = &self.id.delivery;
         let data = json!({ "eventId": record, "webhookId": lane.endpoint(), "attempt": self.attempt });
-        let job = NewJob::new(self.job_id.clone(), job_type(&self.id, self.attempt), data);
+        let job = NewJob::new(self.job_id.clone(), job_type(&self.id, self.attempt).into(), data);
         if self.is_parked { job.parked() } else { job }
     }
 

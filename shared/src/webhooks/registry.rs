@@ -107,7 +107,12 @@ impl Registry {
         let keys = &self.backend.store.keys;
         let index = tenant.map_or_else(|| keys.endpoints(), |tenant| keys.tenant_endpoints(tenant));
         let Page { data: ids, next_cursor } = self.backend.store.page(&index, window).await?;
-        Ok(Page { data: self.load(&ids).await?.into_iter().map(Into::into).collect(), next_cursor })
+        Ok(Page { data: self.get_all(&ids).await?, next_cursor })
+    }
+
+    /// Those that exist, in this order.
+    pub async fn get_all(&self, ids: &[EndpointId]) -> Result<Vec<Endpoint>> {
+        Ok(self.load(ids).await?.into_iter().map(Into::into).collect())
     }
 
     /// Deletes endpoints of one tenant, which cancels their backlogs.

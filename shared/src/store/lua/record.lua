@@ -293,10 +293,12 @@ end
 --- Logs a failed attempt. The caller then saves the delivery, or ends it.
 ---@param delivery Delivery
 ---@param attempt string
-function record.log_failure(delivery, attempt)
+---@param is_retried boolean
+function record.log_failure(delivery, attempt, is_retried)
   delivery.attempts, delivery.tries, delivery.crashes = delivery.attempts + 1, delivery.tries + 1, 0
   redis.call('HSET', keys.record(delivery.id), attempt_field(delivery.id, delivery.lane, delivery.attempts), attempt)
   script.tally('failed')
+  script.tally('retried', is_retried and 1 or 0)
 end
 
 ---@param delivery Delivery

@@ -8,6 +8,7 @@
 --
 -- Granted and started deliveries are "out". Few are ever out, so no backlog reaches BullMQ's shared waiting list.
 -- A script loads lanes, changes them, and ends with `gate.run`, which grants what may go and saves what changed.
+local health = require('health')
 local keys = require('keys')
 local limits = require('limits')
 local parking = require('parking')
@@ -361,6 +362,7 @@ function gate.run()
     local lane = visit.lane
     look_again(visit.id, lane, next_look(visit))
     local is_done = (lane.status == 'deleted' or lane.revision == 0) and lane.waiting + lane.out == 0
+    health.watch(visit.id, lane)
     save(keys.lane(visit.id), lane, lane.has_turn or not is_done)
     soonest = visit.grants > 0 and now or soonest
   end

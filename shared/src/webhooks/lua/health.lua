@@ -18,6 +18,7 @@ local RESERVED_TENANT = '_bullhook'
 ---@field reduced_slots? integer
 ---@field probes? integer how many have failed, while the breaker is open
 ---@field probe_at? number
+---@field concern? integer its score among the watched lanes
 
 ---@class Policy
 ---@field breaker_failures integer
@@ -51,6 +52,20 @@ end
 ---@param lane Lane
 function health.reset(lane)
   lane.failures, lane.failing_since, lane.last_failure, lane.probes, lane.probe_at = 0, nil, nil, nil, nil
+end
+
+--- Keeps the index of lanes that the figures and the dashboard look at, scored by how badly off each is.
+---@param id string
+---@param lane Lane
+function health.watch(id, lane)
+  local trouble = lane.status == 'disabled' and 4 or lane.probes and 5 or lane.failures > 0 and 3 or lane.status == 'paused' and 1
+  local concern = lane.status ~= 'deleted' and trouble or lane.waiting > 0 and 2 or nil
+  if concern and concern ~= lane.concern then
+    script.later('ZADD', keys.watched, script.text(concern), id)
+  elseif lane.concern and not concern then
+    script.later('ZREM', keys.watched, id)
+  end
+  lane.concern = concern
 end
 
 --- Leaves an event for a shift to publish. `notices.rs` reads these fields.

@@ -5,22 +5,18 @@ local limits = require('limits')
 local record = require('record')
 local script = require('script')
 
----@param report any[] as `Report` in `booth.rs` is packed
+---@param report any[] as `Report` in `booth/mod.rs` is packed
 ---@param attempt string sealed; empty if none is spent
 ---@param policy Policy
----@return boolean counted false if the reporter no longer holds the job
 return function(report, attempt, policy)
-  local job, holder, state, number, size, due, lag, code, retry_in, retry_after, is_probe = unpack(report)
-  if gate.claims:holder(job) ~= holder then
-    return false
-  end
+  local job, _, state, number, tenant, size, due, lag, code, retry_in, retry_after, is_probe = unpack(report)
   local _, name = record.split_job_id(job)
   local lane = gate.release(name, job)
   limits.allow_for_lag(lane, gate.tenant(lane.tenant), lag)
   if state == 'completed' and attempt ~= '' then
     health.succeeded(name, lane)
-    record.complete(job, attempt, number, lane.tenant, size, due)
-    return true
+    record.complete(job, attempt, number, tenant, size, due)
+    return
   end
 
   local delivery = assert(record.of_job(job))
@@ -28,7 +24,7 @@ return function(report, attempt, policy)
     health.failed(name, lane, { code = code, retry_after = retry_after, is_probe = is_probe }, policy)
   end
   if attempt ~= '' then
-    record.log_failure(delivery, attempt)
+    record.log_failure(delivery, attempt, state == 'waiting')
   end
   if state == 'dead' then
     record.bury(delivery, code)
@@ -38,9 +34,7 @@ return function(report, attempt, policy)
     if attempt ~= '' or retry_in > 0 or (is_probe and health.has_probed_long(lane)) then
       delivery.place = script.stamp() + retry_in
     end
-    script.tally('retried', attempt ~= '' and 1 or 0)
     record.save(delivery)
     gate.line_up(name, job, delivery.place)
   end
-  return true
 end

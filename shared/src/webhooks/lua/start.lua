@@ -26,15 +26,15 @@ end
 ---@param holder integer BullMQ's count of its starts
 ---@param booked number the slot that it has already, or 0
 ---@param is_alone boolean whether the worker runs no other suspect
----@return string verdict, number slot, Lane? lane
+---@return string verdict, number? slot, number|false|nil tolerance, boolean? is_probe, integer? revision
 return function(job, holder, booked, is_alone)
   local claimed = gate.claims:holder(job)
   if not claimed then
     local delivery = record.of_job(job)
     local state = delivery and delivery.state
-    return state == 'waiting' and 'park' or state == 'dead' and 'dead' or 'finished', 0
+    return state == 'waiting' and 'park' or state == 'dead' and 'dead' or 'finished'
   elseif holder < claimed then
-    return 'superseded', 0
+    return 'superseded'
   end
 
   local _, name = record.split_job_id(job)
@@ -45,19 +45,20 @@ return function(job, holder, booked, is_alone)
   end
   if lane.status == 'deleted' then
     record.close(recall(job), 'cancelled')
-    return 'cancelled', 0
+    return 'cancelled'
   elseif lane.status == 'disabled' or crashes == 'poison' then
     record.bury(recall(job), crashes == 'poison' and 'worker_crashed' or 'endpoint_disabled')
-    return 'buried', 0
+    return 'buried'
   elseif crashes == 'suspect' and not is_alone then
-    return 'suspect', 0
+    return 'suspect'
   end
 
-  local slot = limits.book(lane, gate.tenant(lane.tenant), claimed == holder, booked)
+  local tenant = gate.tenant(lane.tenant)
+  local slot = limits.book(lane, tenant, claimed == holder, booked)
   if not slot then
     gate.line_up(name, job, recall(job).place)
-    return 'park', 0
+    return 'park'
   end
   gate.claim(lane, job, holder)
-  return slot > script.now + NEAR and 'wait' or 'send', slot, lane
+  return slot > script.now + NEAR and 'wait' or 'send', slot, limits.tolerance(lane, tenant), lane.probes ~= nil, lane.revision
 end

@@ -1,26 +1,27 @@
-//! A worker's two words with the gate about each job: may I send it, and here is how it went. Both share one script.
+//! A worker's two words with Redis about each job: may I start it, and here is how it went. Both share one script.
 
 use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::pacing::LUA;
 use crate::{
     backend::Backend,
     error::{Error, Result},
-    id::RunId,
+    id::{RunId, Tenant},
+    queue::ActiveJob,
     store::{Batcher, RedisClock, Script, Snapshot, State, pack, persist},
     time::{Timestamp, micros},
 };
 
 const BATCH: usize = 128;
 
-static BOOTH: Script = Script::new(LUA, include_str!("lua/booth.lua"));
+/// The main script. Webhooks and jobs each give it their own modules.
+pub(crate) const LUA: &str = include_str!("booth.lua");
 
-/// One start of one job. `lua/start.lua` takes the fields in this order.
+/// One start of one job. `start.lua` takes the fields in this order.
 #[derive(Clone, Serialize)]
-pub(super) struct Ticket {
+pub(crate) struct Ticket {
     pub job_id: Arc<str>,
     pub holder: u32,
     /// The slot that it has already, or 0.
@@ -28,8 +29,8 @@ pub(super) struct Ticket {
     pub is_alone: bool,
 }
 
-/// `lua/start.lua` says what each means.
-pub(super) enum Answer {
+/// `webhooks/lua/start.lua` says what each means.
+pub(crate) enum Answer {
     Send(Turn),
     Wait(Timestamp),
     Park,
@@ -41,7 +42,7 @@ pub(super) enum Answer {
     Finished,
 }
 
-pub(super) struct Turn {
+pub(crate) struct Turn {
     pub slot: Timestamp,
     /// When it is too late to use the slot, if ever.
     pub expires: Option<Timestamp>,
@@ -50,14 +51,15 @@ pub(super) struct Turn {
     pub revision: u64,
 }
 
-/// How an attempt ended. `lua/settle.lua` takes the fields in this order; times are in microseconds.
+/// How an attempt ended. `settle.lua` takes the fields in this order; times are in microseconds.
 #[derive(Serialize)]
-pub(super) struct Report {
+pub(crate) struct Report {
     job_id: Arc<str>,
     holder: u32,
     /// Waiting, completed or dead.
     pub state: State,
     number: u32,
+    tenant: Tenant,
     size: usize,
     due: i64,
     /// How long the request waited for its connection.
@@ -72,6 +74,12 @@ pub(super) struct Report {
     pub sealed_attempt: Vec<u8>,
 }
 
+impl Ticket {
+    pub fn for_job(job: &ActiveJob) -> Self {
+        Self { job_id: job.id().into(), holder: job.start_number(), booked: 0, is_alone: false }
+    }
+}
+
 impl Report {
     /// One that spends no attempt and says nothing of the receiver.
     pub fn plain(ticket: &Ticket, of: &Snapshot, state: State) -> Self {
@@ -80,6 +88,7 @@ impl Report {
             holder: ticket.holder,
             state,
             number: of.attempt(),
+            tenant: of.header.tenant.clone(),
             size: of.header.size,
             due: of.delivery.place.0,
             lag: 0,
@@ -107,16 +116,17 @@ enum Reply {
     Counted(bool),
 }
 
-pub(super) struct Booth {
+pub(crate) struct Booth {
     pub clock: Arc<RedisClock>,
     words: Batcher<Word, Reply>,
 }
 
 impl Booth {
-    pub fn new(backend: Arc<Backend>) -> Self {
+    /// `policy` goes to the script's `settle`.
+    pub fn new(backend: Arc<Backend>, script: &'static Script, policy: serde_json::Value) -> Self {
         let clock = Arc::new(RedisClock::new());
-        let shared = clock.clone();
-        Self { clock, words: Batcher::new(BATCH, move |words| exchange(backend.clone(), shared.clone(), words)) }
+        let counter = Arc::new(Counter { backend, script, policy, clock: clock.clone() });
+        Self { clock, words: Batcher::new(BATCH, move |words| exchange(counter.clone(), words)) }
     }
 
     /// With `read`, the record comes too, as it is just after the answer.
@@ -135,7 +145,15 @@ impl Booth {
 
 type Verdict = (String, i64, i64, bool, u64);
 
-async fn exchange(backend: Arc<Backend>, clock: Arc<RedisClock>, words: Vec<Word>) -> Result<Vec<Reply>> {
+struct Counter {
+    backend: Arc<Backend>,
+    script: &'static Script,
+    policy: serde_json::Value,
+    clock: Arc<RedisClock>,
+}
+
+async fn exchange(counter: Arc<Counter>, words: Vec<Word>) -> Result<Vec<Reply>> {
+    let Counter { backend, script, policy, clock } = &*counter;
     let (mut reports, mut tickets, mut reads) = (Vec::new(), Vec::new(), Vec::new());
     for word in &words {
         match word {
@@ -146,8 +164,8 @@ async fn exchange(backend: Arc<Backend>, clock: Arc<RedisClock>, words: Vec<Word
             }
         }
     }
-    let mut call = backend.store.call(&BOOTH);
-    call.arg(pack(&(backend.config.breaker_failures, micros(backend.config.disable_after), &reports, tickets)));
+    let mut call = backend.store.call(script);
+    call.arg(pack(&(policy, &reports, tickets)));
     for report in reports {
         call.arg(&report.sealed_attempt);
     }

@@ -1,0 +1,209 @@
+//! Bullhook put together, with one method for each thing that a trigger or a program can ask of it.
+
+mod messages;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    backend::Backend,
+    bulk::Replayed,
+    cache::Cache,
+    config::Config,
+    dead_letters::{DeadLetters, Replay},
+    error::{Error, Result},
+    id::{Kind, RecordId},
+    intake::{self, Accepted},
+    jobs::{self, Asker, JobStatus, Jobs, NewJob, Processors, Schedules},
+    queue::WorkerPlan,
+    shift::{self, ShiftReport, Trigger},
+    stats::Monitor,
+    store,
+    telemetry::TraceParent,
+    time::MINUTE,
+    upkeep::Upkeep,
+    vault::Vault,
+    webhooks::{BATCH_LIMIT, NewEvent, Webhooks},
+};
+
+const UPKEEP_EVERY: Duration = Duration::from_secs(2);
+
+/// A deployment's job queue and webhook sender. Make one for a process; it connects to Redis on first use.
+pub struct App {
+    pub(crate) backend: Arc<Backend>,
+    pub(crate) webhooks: Arc<Webhooks>,
+    pub(crate) jobs: Arc<Jobs>,
+    pub(crate) schedules: Arc<Schedules>,
+    pub(crate) upkeep: Arc<Upkeep>,
+    pub(crate) dead_letters: DeadLetters,
+    pub(crate) monitor: Monitor,
+    pub(crate) stopping: CancellationToken,
+}
+
+impl App {
+    /// Touches nothing outside the process, so it works while Redis is down.
+    pub fn new(config: Config, processors: Processors) -> Result<Arc<Self>> {
+        let backend = Arc::new(Backend::new(config));
+        let webhooks = Arc::new(Webhooks::new(&backend));
+        let jobs = Arc::new(Jobs::new(&backend, processors)?);
+        let schedules = Arc::new(Schedules::new(backend.clone(), jobs.clone()));
+        let upkeep = Arc::new(Upkeep::new(backend.clone(), webhooks.clone(), jobs.clone(), schedules.clone()));
+        let dead_letters = DeadLetters::new(backend.clone(), webhooks.clone(), jobs.clone(), upkeep.clone());
+        let job_queues = jobs.processors().map(|(name, _)| jobs::queue_of(&backend, &name));
+        let monitor =
+            Monitor::new(backend.clone(), [webhooks.pacer.queue.clone()].into_iter().chain(job_queues).collect());
+        Ok(Arc::new(Self {
+            backend,
+            webhooks,
+            jobs,
+            schedules,
+            upkeep,
+            dead_letters,
+            monitor,
+            stopping: CancellationToken::new(),
+        }))
+    }
+
+    /// Stores an event for delivery to every endpoint that matches it.
+    pub async fn publish(&self, event: NewEvent<'_>, trace: Option<TraceParent>) -> Result<RecordId> {
+        self.store_one(event.accept(&self.backend, trace)?).await
+    }
+
+    /// Stores up to 1,000 events: all of them, or none.
+    pub async fn publish_all(&self, events: Vec<NewEvent<'_>>, trace: Option<TraceParent>) -> Result<Vec<RecordId>> {
+        if events.len() > BATCH_LIMIT {
+            return Err(Error::invalid("events", format_args!("a batch may have at most {BATCH_LIMIT}")));
+        }
+        let accept = |(index, event): (usize, NewEvent)| {
+            event.accept(&self.backend, trace.clone()).map_err(|error| error.within(&format!("events[{index}]")))
+        };
+        let events = events.into_iter().enumerate().map(accept).collect::<Result<Vec<_>>>()?;
+        let ids = events.iter().map(|event| event.id.clone()).collect();
+        self.store(&intake::distinct(events)?.into()).await.map(|()| ids)
+    }
+
+    /// Stores a job for its processor.
+    pub async fn add_job(&self, job: NewJob<'_>, trace: Option<TraceParent>) -> Result<RecordId> {
+        self.add_job_for(Asker::Backend, job, trace).await
+    }
+
+    /// A job's state and result.
+    pub async fn job(&self, id: &RecordId) -> Result<JobStatus> {
+        self.jobs.status(id).await
+    }
+
+    /// Does the upkeep, and works until nothing is due or the deadline is near.
+    pub async fn drain(&self, deadline: Instant) -> Result<ShiftReport> {
+        // First what can make work due, so that this shift sees it.
+        Box::pin(self.upkeep.mend()).await?;
+        let upkeep = async {
+            self.monitor.record(true).await?;
+            self.upkeep.tidy(Instant::now() + (deadline - Instant::now()) / 2).await
+        };
+        let (report, upkeep) = tokio::join!(self.shift(Trigger::Drain { deadline }), Box::pin(upkeep));
+        upkeep.and(report)
+    }
+
+    /// Puts dead letters back to pending, for as long as the deadline allows.
+    pub async fn replay(&self, request: &Replay, deadline: Instant) -> Result<Replayed> {
+        match request.of_broker()? {
+            Some(dry_run) => Box::pin(self.redrive(dry_run, deadline)).await,
+            None => Box::pin(self.dead_letters.replay(None, request, deadline)).await,
+        }
+    }
+
+    /// Works, and does the upkeep, until [`App::stop`].
+    pub async fn work(&self) -> Result<()> {
+        self.shift(Trigger::Resident).await.map(drop)
+    }
+
+    /// Tells shifts to take no more work, and to hand back what they cannot finish within a few seconds.
+    pub fn stop(&self) {
+        self.stopping.cancel();
+    }
+
+    /// An encrypted cache in this deployment's Redis.
+    pub fn cache(&self) -> Cache {
+        Cache(self.backend.clone())
+    }
+
+    /// This deployment's encryption.
+    pub fn vault(&self) -> &Vault {
+        &self.backend.vault
+    }
+
+    pub(crate) async fn add_job_for(
+        &self,
+        asker: Asker,
+        job: NewJob<'_>,
+        trace: Option<TraceParent>,
+    ) -> Result<RecordId> {
+        self.store_one(self.jobs.accept(job, asker, trace)?).await
+    }
+
+    pub(crate) fn worker_plans(&self) -> Vec<WorkerPlan> {
+        [self.webhooks.courier.plan(), self.schedules.plan()].into_iter().chain(self.jobs.plans()).collect()
+    }
+
+    pub(crate) fn close_idle_connections(&self) {
+        self.webhooks.courier.close_idle();
+        self.jobs.close_idle();
+    }
+
+    async fn store_one(&self, request: Accepted) -> Result<RecordId> {
+        let id = request.id.clone();
+        self.store(&[request].into()).await.map(|()| id)
+    }
+
+    /// In Redis, or failing that on the broker. If Redis took it after all, the broker's copy is known as a repeat.
+    async fn store(&self, requests: &Arc<[Accepted]>) -> Result<()> {
+        let Some(broker) = &self.backend.broker else { return self.store_in_redis(requests).await };
+        let cause =
+            match tokio::time::timeout(store::TIMEOUT + store::TIMEOUT / 10, self.store_in_redis(requests)).await {
+                Ok(Err(Error::Unavailable(cause))) => cause,
+                Err(_) => "Redis is slow".into(),
+                Ok(stored) => return stored,
+            };
+        tracing::warn!(cause, requests = requests.len(), "request put on the broker");
+        Box::pin(self.spill(&**broker, requests)).await
+    }
+
+    /// A request is some events, or one job.
+    async fn store_in_redis(&self, requests: &Arc<[Accepted]>) -> Result<()> {
+        self.upkeep.check_room(requests).await?;
+        match &**requests {
+            [job] if job.id.kind() == Kind::Job => self.jobs.add(job).await,
+            _ => self.webhooks.publisher.publish(requests).await,
+        }
+    }
+
+    /// A shift that lasts does the upkeep as it goes: under load, history grows faster than a drain a minute could drop it.
+    async fn shift(&self, trigger: Trigger) -> Result<ShiftReport> {
+        let upkeep = async {
+            let mut next_heartbeat = Instant::now();
+            loop {
+                let is_heartbeat = trigger == Trigger::Resident && Instant::now() >= next_heartbeat;
+                if !is_heartbeat {
+                    sleep(UPKEEP_EVERY).await;
+                }
+                let chores = async {
+                    self.upkeep.mend().await?;
+                    self.monitor.record(is_heartbeat).await?;
+                    self.upkeep.tidy(Instant::now() + UPKEEP_EVERY).await
+                };
+                if let Err(cause) = chores.await {
+                    tracing::debug!(%cause, "upkeep interrupted");
+                }
+                if is_heartbeat {
+                    next_heartbeat = Instant::now() + MINUTE;
+                }
+            }
+        };
+        tokio::select! {
+            report = Box::pin(shift::work(self, trigger)) => report,
+            never = Box::pin(upkeep) => never,
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Google Pub/Sub, with Cloud Tasks for timers, since Pub/Sub cannot delay a message. Both are called over REST.
+
+use std::time::Duration;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::future::BoxFuture;
+use google_cloud_auth::credentials::{AccessTokenCredentials, Builder};
+use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::{Broker, Message, PubSubMessage, WAKE_UP};
+use crate::{
+    config::PubSubConfig,
+    error::{Error, Result, with_causes},
+    json::brief,
+    outbound::platform_client,
+    time::Timestamp,
+};
+
+pub(super) struct PubSub {
+    config: PubSubConfig,
+    client: OnceCell<reqwest::Client>,
+    credentials: OnceCell<AccessTokenCredentials>,
+}
+
+impl PubSub {
+    pub fn new(config: PubSubConfig) -> Self {
+        Self { config, client: OnceCell::new(), credentials: OnceCell::new() }
+    }
+
+    async fn post<T: DeserializeOwned>(
+        &self,
+        host: &str,
+        emulator: Option<&str>,
+        path: &str,
+        body: Value,
+    ) -> Result<T> {
+        let client = self.client.get_or_try_init(async || platform_client()).await.map_err(unavailable)?;
+        let request = match emulator {
+            Some(emulator) => client.post(format!("http://{emulator}/{path}")),
+            None => {
+                let credentials =
+                    self.credentials.get_or_try_init(async || Builder::default().build_access_token_credentials());
+                let token = credentials.await.map_err(unavailable)?.access_token().await.map_err(unavailable)?;
+                client.post(format!("https://{host}/{path}")).bearer_auth(token.token)
+            }
+        };
+        let response = request.json(&body).send().await.map_err(unavailable)?;
+        if !response.status().is_success() {
+            let (status, text) = (response.status(), response.text().await.unwrap_or_default());
+            return Err(Error::Unavailable(format!("{host} answered {status}: {}", brief(text))));
+        }
+        response.json().await.map_err(unavailable)
+    }
+
+    async fn call<T: DeserializeOwned>(&self, resource: &str, verb: &str, body: Value) -> Result<T> {
+        self.post("pubsub.googleapis.com", self.config.emulator.as_deref(), &format!("v1/{resource}:{verb}"), body)
+            .await
+    }
+
+    /// Wake-ups have a subscription of their own, picked by `kind`, since refusing one message slows a whole subscription.
+    async fn publish(&self, topic: &str, body: &[u8], kind: &str) -> Result<()> {
+        let messages = json!({ "messages": [{ "data": STANDARD.encode(body), "attributes": { "kind": kind } }] });
+        self.call(topic, "publish", messages).await.map(|IgnoredAny| ())
+    }
+
+    fn dead_subscription(&self) -> Result<&str> {
+        self.config
+            .dead_subscription
+            .as_deref()
+            .ok_or_else(|| Error::invalid("broker", "BULLHOOK_PUBSUB_DEAD_SUBSCRIPTION is not set"))
+    }
+}
+
+impl Broker for PubSub {
+    fn wake(&self, after: Duration) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            if after.is_zero() {
+                return self.publish(&self.config.topic, WAKE_UP.as_bytes(), "wake").await;
+            }
+            let Some(timers) = &self.config.timers else { return Ok(()) };
+            let task = json!({ "task": {
+                "scheduleTime": Timestamp::now() + after,
+                "dispatchDeadline": "600s",
+                "httpRequest": {
+                    "url": timers.deliver_url,
+                    "httpMethod": "POST",
+                    "headers": { "Content-Type": "application/json" },
+                    "body": STANDARD.encode(WAKE_UP),
+                    "oidcToken": { "serviceAccountEmail": timers.account, "audience": timers.deliver_url },
+                },
+            }});
+            let path = format!("v2/{}/tasks", timers.queue);
+            self.post("cloudtasks.googleapis.com", timers.emulator.as_deref(), &path, task).await.map(|IgnoredAny| ())
+        })
+    }
+
+    fn send(&self, body: String) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move { self.publish(&self.config.topic, body.as_bytes(), "request").await })
+    }
+
+    /// The subscription's retry policy does this.
+    fn retry_soon<'a>(&'a self, _: &'a Message) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    fn bury<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move {
+            let Some(topic) = &self.config.dead_topic else { return Ok(false) };
+            self.publish(topic, &message.body, "request").await.map(|()| true)
+        })
+    }
+
+    fn take_dead(&self) -> BoxFuture<'_, Result<Vec<Message>>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Pulled {
+            #[serde(default)]
+            received_messages: Vec<Received>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Received {
+            ack_id: String,
+            message: PubSubMessage,
+        }
+        Box::pin(async move {
+            // A pull waits for as long as it likes if there is nothing.
+            let pull = self.call::<Pulled>(self.dead_subscription()?, "pull", json!({ "maxMessages": 10 }));
+            let Ok(pulled) = tokio::time::timeout(Duration::from_secs(3), pull).await else { return Ok(Vec::new()) };
+            Ok(pulled?
+                .received_messages
+                .into_iter()
+                .map(|one| Message { receipt: one.ack_id, ..one.message.into() })
+                .collect())
+        })
+    }
+
+    fn settle_dead<'a>(&'a self, message: &'a Message, is_stored: bool) -> BoxFuture<'a, Result<()>> {
+        let (verb, body) = match is_stored {
+            true => ("acknowledge", json!({ "ackIds": [message.receipt] })),
+            false => ("modifyAckDeadline", json!({ "ackIds": [message.receipt], "ackDeadlineSeconds": 0 })),
+        };
+        Box::pin(async move { self.call(self.dead_subscription()?, verb, body).await.map(|IgnoredAny| ()) })
+    }
+
+    /// Only Cloud Monitoring knows.
+    fn backlog(&self) -> BoxFuture<'_, Result<Option<u64>>> {
+        Box::pin(async { Ok(None) })
+    }
+}
+
+fn unavailable(cause: impl std::error::Error + 'static) -> Error {
+    Error::Unavailable(format!("Google Cloud is unavailable: {}", with_causes(&cause)))
+}

@@ -1,0 +1,173 @@
+//! The settings of processors, and of who may post jobs to them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use url::Url;
+use utoipa::ToSchema;
+
+use super::Settings;
+use crate::{
+    error::{Error, Result},
+    id::Lane,
+    time::{Span, YEAR},
+};
+
+const OVERRIDES: (&str, &str) = ("BULLHOOK_PROCESSOR_SETTINGS", r#"'{"log":{"concurrency":2,"timeout":"10s"}}'"#);
+const USER_PROCESSORS: (&str, &str) = ("BULLHOOK_USER_PROCESSORS", "log");
+const ANONYMOUS_PROCESSORS: (&str, &str) = ("BULLHOOK_ANONYMOUS_PROCESSORS", "log");
+const DEFAULT_TIMEOUT: Span = Span(Duration::from_secs(30));
+
+/// How one processor's jobs are run.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProcessorSettings {
+    /// How many run at once, across all workers: 1 to 1,000.
+    pub concurrency: u32,
+    /// For one attempt. At most half of `BULLHOOK_SHIFT`.
+    pub timeout: Span,
+    /// Attempts in all, for a job that does not say.
+    pub retry: u32,
+    /// For a job that does not say.
+    pub backoff: Backoff,
+    /// How many completed jobs stay readable. With none, all do, for `BULLHOOK_RETENTION`.
+    pub keep_completed: Option<usize>,
+    /// How many dead letters are kept. With none, all are.
+    pub keep_failed: Option<usize>,
+}
+
+impl Default for ProcessorSettings {
+    fn default() -> Self {
+        let backoff = Backoff::Exponential { delay: Span(Duration::from_secs(2)) };
+        Self { concurrency: 10, timeout: DEFAULT_TIMEOUT, retry: 5, backoff, keep_completed: None, keep_failed: None }
+    }
+}
+
+/// The wait between a job's attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+#[allow(missing_docs, reason = "the variants say what their one field is")]
+pub enum Backoff {
+    /// `delay`, every time.
+    Fixed { delay: Span },
+    /// `delay`, then twice as long each time.
+    Exponential { delay: Span },
+}
+
+impl Backoff {
+    /// The wait after this many failed attempts.
+    ///
+    /// ```
+    /// let backoff = bullhook::jobs::ProcessorSettings::default().backoff;
+    /// assert_eq!([1, 2, 3, 4].map(|attempts| backoff.wait_after(attempts).as_secs()), [2, 4, 8, 16]);
+    /// ```
+    pub fn wait_after(self, attempts: u32) -> Duration {
+        match self {
+            Self::Fixed { delay } => delay.0,
+            Self::Exponential { delay } => delay.0.saturating_mul(2u32.saturating_pow(attempts.saturating_sub(1))),
+        }
+    }
+
+    pub(crate) fn check(self, attempts: u32) -> Result<()> {
+        if !(1..=1000).contains(&attempts) {
+            return Err(Error::invalid("retry", "it counts attempts in all, so expected 1 to 1,000"));
+        }
+        if self.wait_after(attempts - 1) > YEAR || (attempts > 32 && matches!(self, Self::Exponential { .. })) {
+            return Err(Error::invalid(
+                "backoff",
+                "with so many attempts it would double past a year: use fewer, or a fixed backoff",
+            ));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct JobsConfig {
+    pub http_processors: Vec<(String, Url)>,
+    /// Each one's prefix and name.
+    pub bullmq_queues: Vec<(String, String)>,
+    pub user_processors: Vec<String>,
+    pub anonymous_processors: Vec<String>,
+    overrides: BTreeMap<String, Map<String, Value>>,
+}
+
+impl JobsConfig {
+    pub(super) fn new(settings: &Settings) -> Result<Self> {
+        let get = |(name, example)| settings.get(name, example);
+        Ok(Self {
+            http_processors: get(("BULLHOOK_HTTP_PROCESSORS", "resize=https://app.internal/jobs/resize"))
+                .list_with(http_processor)?,
+            bullmq_queues: get(("BULLHOOK_BULLMQ_QUEUES", "emails,myprefix:reports")).list_with(bullmq_queue)?,
+            user_processors: get(USER_PROCESSORS).list()?,
+            anonymous_processors: get(ANONYMOUS_PROCESSORS).list()?,
+            overrides: get(OVERRIDES).parse_with(|text| serde_json::from_str(text))?.unwrap_or_default(),
+        })
+    }
+
+    /// A processor's own settings, with the operator's overrides on top.
+    pub fn settings_of(&self, name: &str, mut own: ProcessorSettings, shift: Duration) -> Result<ProcessorSettings> {
+        let wrong = |cause: &dyn std::fmt::Display| wrong(OVERRIDES, format!("for {name}, {cause}"));
+        check_name(name).map_err(Error::Internal)?;
+        if own.timeout == DEFAULT_TIMEOUT {
+            own.timeout = Span(DEFAULT_TIMEOUT.0.min(shift / 2));
+        }
+        let mut fields = serde_json::to_value(own).expect("plain JSON");
+        for (field, value) in self.overrides.get(name).into_iter().flatten() {
+            fields[field] = value.clone();
+        }
+        let settings: ProcessorSettings = serde_path_to_error::deserialize(fields).map_err(|cause| wrong(&cause))?;
+        settings.backoff.check(settings.retry).map_err(|cause| wrong(&cause))?;
+        if !(1..=1000).contains(&settings.concurrency) {
+            return Err(wrong(&"concurrency must be 1 to 1,000"));
+        }
+        if settings.timeout.0.is_zero() || settings.timeout.0 > shift / 2 {
+            return Err(wrong(&"timeout must be above zero, and at most half of BULLHOOK_SHIFT"));
+        }
+        Ok(settings)
+    }
+
+    /// Refuses a setting that names a processor that is not there.
+    pub fn check_names(&self, known: &[&str]) -> Result<()> {
+        let overridden = self.overrides.keys().map(|name| (OVERRIDES, name));
+        let for_users = self.user_processors.iter().map(|name| (USER_PROCESSORS, name));
+        let for_anyone = self.anonymous_processors.iter().map(|name| (ANONYMOUS_PROCESSORS, name));
+        match overridden.chain(for_users).chain(for_anyone).find(|(_, name)| !known.contains(&name.as_str())) {
+            Some((setting, name)) => {
+                Err(wrong(setting, format!("no processor is named {name}; there are: {}", known.join(", "))))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn wrong((name, example): (&'static str, &'static str), cause: String) -> Error {
+    Error::Setting { name, cause: format!("is not valid: {cause}"), example }
+}
+
+fn check_name(name: &str) -> Result<(), String> {
+    if name.contains('/') {
+        Ok(())
+    } else {
+        name.parse::<Lane>().map(drop).map_err(|cause| format!("the processor's name {name}: {cause}"))
+    }
+}
+
+/// No error quotes the URL, which may hold a token.
+fn http_processor(pair: &str) -> Result<(String, Url), String> {
+    let (name, url) =
+        pair.split_once('=').filter(|(name, _)| !name.contains("://")).ok_or("expected name=url pairs")?;
+    check_name(name.trim())?;
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    Ok((name.trim().into(), url.ok_or_else(|| format!("the URL of {name} must start with http:// or https://"))?))
+}
+
+fn bullmq_queue(text: &str) -> Result<(String, String), String> {
+    match text.split_once(':').unwrap_or(("bull", text)) {
+        (prefix, name) if prefix.is_empty() || name.is_empty() || name.contains([':', '/']) => {
+            Err(format!("{text} is neither name nor prefix:name"))
+        }
+        (prefix, name) => Ok((prefix.into(), name.into())),
+    }
+}

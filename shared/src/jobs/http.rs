@@ -1,0 +1,124 @@
+//! Processors in any language: a signed POST to a URL of the operator's.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::BoxFuture;
+use moka::future::Cache;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use reqwest::header::{HeaderMap, HeaderValue};
+use serde_json::value::{RawValue, to_raw_value};
+use url::Url;
+
+use super::runner::{Ending, Engine, RawJob};
+use crate::{
+    backend::Backend,
+    error::Result,
+    json::PAYLOAD_LIMIT,
+    outbound::{Request, Sender, SigningSecret, SigningSecrets},
+    store::Place,
+    telemetry::TraceParent,
+    time::Timestamp,
+};
+
+/// What cannot go in a header as it is, besides all that is not ASCII.
+const UNSAFE: &AsciiSet = &CONTROLS.add(b'%');
+
+pub(super) struct Http {
+    pub url: Url,
+    pub sender: Arc<Sender>,
+    pub secret: Arc<ProcessorSecret>,
+}
+
+impl Engine for Http {
+    fn run(&self, job: RawJob, trace: Option<TraceParent>, timeout: Duration) -> BoxFuture<'_, Result<Ending>> {
+        Box::pin(async move {
+            let escape = |text: &str| utf8_percent_encode(text, UNSAFE).to_string();
+            let (id, attempt) = (escape(&job.id), job.attempt.to_string());
+            let mut headers = HeaderMap::new();
+            for (name, value) in [
+                ("bullhook-job-id", Some(job.id.as_str())),
+                ("bullhook-job-name", Some(&job.name)),
+                ("bullhook-job-attempt", Some(&attempt)),
+                ("bullhook-tenant", Some(job.tenant.as_str())),
+                ("bullhook-user", job.user.as_deref()),
+            ] {
+                if let Some(value) = value.and_then(|value| HeaderValue::try_from(escape(value)).ok()) {
+                    headers.insert(name, value);
+                }
+            }
+            let request = Request {
+                url: &self.url,
+                secrets: &*self.secret.signing().await?,
+                id: &id,
+                attempt: job.attempt,
+                trace: trace.as_ref(),
+                headers,
+                body: Box::<str>::from(job.arguments).into_boxed_bytes().into(),
+                timeout,
+                read_limit: PAYLOAD_LIMIT,
+            };
+            let reply = self.sender.send(request).await;
+            let (status, response) = (reply.status.map(Into::into), reply.attempt(0).response);
+            let Some(failure) = reply.failure else {
+                return Ok(Ending::Done { result: reply.is_whole.then(|| as_json(&reply.body)), status });
+            };
+            let may_retry = reply.headers.get("bullhook-retry").is_none_or(|value| value != "no");
+            Ok(Ending::Failed { failure, may_retry, status, response })
+        })
+    }
+}
+
+/// JSON stays as it is, nothing is null, and anything else is text.
+fn as_json(body: &[u8]) -> Box<RawValue> {
+    let as_text = || to_raw_value(&(!body.is_empty()).then(|| String::from_utf8_lossy(body))).expect("plain text");
+    serde_json::from_slice(body).unwrap_or_else(|_| as_text())
+}
+
+/// The deployment's secret for signing requests to HTTP processors. It is made on first use.
+pub(crate) struct ProcessorSecret {
+    backend: Arc<Backend>,
+    cached: Cache<(), Arc<SigningSecrets>>,
+}
+
+impl ProcessorSecret {
+    pub(super) fn new(backend: Arc<Backend>) -> Self {
+        Self { backend, cached: Cache::builder().time_to_live(Duration::from_secs(1)).build() }
+    }
+
+    pub async fn current(&self) -> Result<SigningSecret> {
+        Ok(self.change(|_| {}).await?.current)
+    }
+
+    pub async fn rotate(&self, grace: Duration) -> Result<SigningSecret> {
+        let next = SigningSecret::random();
+        self.change(|secrets| secrets.rotate(next.clone(), grace, Timestamp::now())).await?;
+        self.cached.invalidate(&()).await;
+        Ok(next)
+    }
+
+    async fn signing(&self) -> Result<Arc<SigningSecrets>> {
+        self.cached
+            .try_get_with((), async { self.change(|_| {}).await.map(Arc::new) })
+            .await
+            .map_err(Arc::unwrap_or_clone)
+    }
+
+    async fn change(&self, edit: impl Fn(&mut SigningSecrets)) -> Result<SigningSecrets> {
+        let Backend { store, vault, .. } = &*self.backend;
+        let place = Place::processor_secret(&store.keys);
+        loop {
+            let sealed = store.read(&place).await?;
+            let stored: Option<SigningSecrets> =
+                sealed.clone().map(|sealed| vault.open_json(&place.name, sealed)).transpose()?;
+            let mut secrets = stored.clone().unwrap_or_else(|| SigningSecrets::new(SigningSecret::random()));
+            edit(&mut secrets);
+            let is_unchanged = stored.is_some_and(|stored| stored.current == secrets.current);
+            if is_unchanged
+                || store.swap(&[(&place, &sealed.unwrap_or_default(), &vault.seal_json(&place.name, &secrets))]).await?
+                    == 1
+            {
+                return Ok(secrets);
+            }
+        }
+    }
+}

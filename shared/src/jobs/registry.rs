@@ -1,0 +1,94 @@
+//! Processors by name: those in Rust, and those behind the operator's URLs.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    Processor,
+    http::{Http, ProcessorSecret},
+    runner::{Engine, Native, Runner},
+};
+use crate::{
+    backend::Backend,
+    config::ProcessorSettings,
+    error::{Error, Result},
+    id::Lane,
+    outbound::{Guard, Sender},
+};
+
+const KEPT_SOCKETS: usize = 64;
+
+/// The Rust processors that a program runs.
+#[derive(Default)]
+pub struct Processors(Vec<(String, ProcessorSettings, Box<dyn Engine>)>);
+
+impl Processors {
+    /// None, not even the built-in ones.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds one.
+    #[must_use]
+    pub fn with<P: Processor>(mut self, processor: P) -> Self {
+        self.0.push((P::NAME.into(), processor.settings(), Box::new(Native::new(processor))));
+        self
+    }
+}
+
+pub(super) struct Registry {
+    runners: BTreeMap<String, Arc<Runner>>,
+    sender: Arc<Sender>,
+}
+
+impl Registry {
+    pub fn new(backend: &Backend, Processors(mut all): Processors, secret: &Arc<ProcessorSecret>) -> Result<Self> {
+        let config = &backend.config;
+        // These URLs are the operator's own, so no address is out of bounds.
+        let sender = Arc::new(Sender::new(Arc::new(Guard::open()), config.receiver_ca.clone(), KEPT_SOCKETS));
+        for (name, url) in &config.jobs.http_processors {
+            let engine = Http { url: url.clone(), sender: sender.clone(), secret: secret.clone() };
+            all.push((name.clone(), ProcessorSettings::default(), Box::new(engine)));
+        }
+        let mut runners = BTreeMap::new();
+        for (name, settings, engine) in all {
+            let settings = config.jobs.settings_of(&name, settings, config.shift)?;
+            if runners.insert(name.clone(), Arc::new(Runner { settings, engine })).is_some() {
+                return Err(Error::Internal(format!("two processors are named {name}")));
+            }
+        }
+        config.jobs.check_names(&runners.keys().map(String::as_str).collect::<Vec<_>>())?;
+        Ok(Self { runners, sender })
+    }
+
+    /// A name with a slash takes jobs only from an existing BullMQ queue, and so has none of its own.
+    pub fn with_queues(&self) -> impl Iterator<Item = (Lane, &Arc<Runner>)> {
+        self.runners.iter().filter_map(|(name, runner)| Some((name.parse().ok()?, runner)))
+    }
+
+    pub fn named(&self, name: &str) -> Result<&Arc<Runner>> {
+        self.runners.get(name).filter(|_| !name.contains('/')).ok_or_else(|| {
+            let known: Vec<_> = self.with_queues().map(|(name, _)| name.to_string()).collect();
+            Error::invalid("processor", format_args!("there is none of that name; there are: {}", known.join(", ")))
+        })
+    }
+
+    /// The processor for a job in an existing BullMQ queue.
+    pub fn route(&self, queue: &str, job: &str) -> Option<&Arc<Runner>> {
+        let plain = self.runners.get(job).filter(|_| !job.contains('/'));
+        self.runners.get(&format!("{queue}/{job}")).or(plain).or_else(|| self.runners.get(&format!("{queue}/*")))
+    }
+
+    /// Every processor that could get a job from that queue, those that name it first.
+    pub fn serving(&self, queue: &str) -> (Vec<&ProcessorSettings>, Vec<&ProcessorSettings>) {
+        let of_queue = |wanted: Option<&str>| {
+            let matching =
+                self.runners.iter().filter(|(name, _)| name.split_once('/').map(|(queue, _)| queue) == wanted);
+            matching.map(|(_, runner)| &runner.settings).collect()
+        };
+        (of_queue(Some(queue)), of_queue(None))
+    }
+
+    pub fn close_idle(&self) {
+        self.sender.close_idle();
+    }
+}

@@ -1,0 +1,136 @@
+//! Jobs as they are read back, and cancelling one.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Jobs, job::Terms, job_log};
+use crate::{
+    error::{Error, Result},
+    id::{DeliveryId, Kind, Lane, RecordId, RunId, Tenant},
+    store::{Attempt, Cursor, Page, Record, RecordFilter, Script, State, Window},
+    time::Timestamp,
+};
+
+static CANCEL: Script = Script::new(&[], include_str!("lua/cancel.lua"));
+
+/// A stored job.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobStatus {
+    /// As posting it answered.
+    pub id: RecordId,
+    /// What runs it.
+    pub processor: String,
+    /// Whose it is.
+    pub tenant: Tenant,
+    /// The signed-in user who posted it, if one did.
+    pub user: Option<String>,
+    /// Where it is in its life.
+    pub state: State,
+    /// When it was stored.
+    pub created_at: Timestamp,
+    /// When it is due, if it is delayed.
+    pub next_attempt_at: Option<Timestamp>,
+    /// In all its runs.
+    pub attempts_made: u32,
+    /// Null until it is completed.
+    #[schema(value_type = Value)]
+    pub result: Box<RawValue>,
+    /// Why its last attempt failed.
+    pub error: Option<String>,
+    /// The last 100, oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
+/// Which jobs to list.
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct JobQuery {
+    pub tenant: Option<Tenant>,
+    pub processor: Option<Lane>,
+    pub state: Option<State>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    #[param(value_type = Option<String>)]
+    pub cursor: Option<Cursor>,
+    #[param(minimum = 1, maximum = 1000)]
+    pub limit: Option<usize>,
+}
+
+impl Jobs {
+    pub async fn status(&self, id: &RecordId) -> Result<JobStatus> {
+        let record = self.backend.store.record(id, Kind::Job, None).await?;
+        self.describe(vec![record]).await?.pop().ok_or_else(|| Error::NotFound(id.to_string()))
+    }
+
+    pub async fn list(&self, query: &JobQuery) -> Result<Page<JobStatus>> {
+        let store = &self.backend.store;
+        let index = query.tenant.as_ref().map_or_else(|| store.keys.jobs(), |tenant| store.keys.tenant_jobs(tenant));
+        let filter = RecordFilter { type_name: None, lane: query.processor.clone(), state: query.state };
+        let Page { data: ids, next_cursor } =
+            store.find(&index, Window::new(query.since, query.until, query.cursor, query.limit)?, &filter).await?;
+        // A result is no part of what `find` sizes a page by, so a list leaves results out.
+        let mut data = Vec::new();
+        for ids in ids.chunks(50) {
+            let jobs = self.describe(store.records(ids).await?).await?;
+            data.extend(jobs.into_iter().map(|job| JobStatus {
+                result: RawValue::NULL.to_owned(),
+                attempts: Vec::new(),
+                ..job
+            }));
+        }
+        Ok(Page { data, next_cursor })
+    }
+
+    pub async fn cancel(&self, id: &RecordId) -> Result<()> {
+        let Record { header, deliveries, .. } = self.backend.store.record(id, Kind::Job, None).await?;
+        match self.backend.store.call(&CANCEL).arg((id, &header.type_name)).run::<Option<String>>().await?.as_deref() {
+            None => Err(Error::NotFound(id.to_string())),
+            Some("cancelled") => {
+                job_log(id.as_str(), &header, deliveries.values().map(|job| job.attempts_made).sum::<u32>() + 1, None)
+                    .cancelled();
+                Ok(())
+            }
+            Some(state) => {
+                Err(Error::Conflict(format!("{id} is {state}, and only a job that is yet to run can be cancelled")))
+            }
+        }
+    }
+
+    async fn describe(&self, records: Vec<Record>) -> Result<Vec<JobStatus>> {
+        let store = &self.backend.store;
+        let mut described = Vec::new();
+        for Record { id, created, header, mut deliveries, .. } in records {
+            let Some((lane, job)) = deliveries.pop_first() else { continue };
+            let run = RunId { delivery: DeliveryId { record: id.clone(), lane }, number: job.run };
+            let state = match job.state {
+                State::Waiting if store.query(&redis::Cmd::hexists(store.keys.claims(), run.to_string())).await? => {
+                    State::Active
+                }
+                State::Waiting if job.place > Timestamp::now() => State::Delayed,
+                state => state,
+            };
+            let mut attempts = job.attempts(&id, &self.backend.vault)?;
+            let result =
+                attempts.last_mut().filter(|_| state == State::Completed).and_then(|last| last.response.take());
+            let crashed = (job.cause == "worker_crashed").then(|| "its worker died each time that it ran".into());
+            described.push(JobStatus {
+                user: Terms::of(&header)?.user,
+                next_attempt_at: (state == State::Delayed).then_some(job.place),
+                result: result
+                    .and_then(|result| RawValue::from_string(result).ok())
+                    .unwrap_or_else(|| RawValue::NULL.to_owned()),
+                error: crashed.or_else(|| attempts.last()?.error.clone()),
+                attempts_made: job.attempts_made,
+                processor: header.type_name,
+                tenant: header.tenant,
+                created_at: created,
+                id,
+                state,
+                attempts,
+            });
+        }
+        Ok(described)
+    }
+}

@@ -1,0 +1,100 @@
+//! BullMQ's job schedulers. The crate adds the next tick only after the last has ended, so a crash can break the chain.
+
+use std::{collections::HashMap, time::Duration};
+
+use bullmq::job_scheduler::{RepeatOptions, next_cron_millis};
+
+use super::{QueueName, Queues};
+use crate::{
+    error::{Error, Result},
+    json::brief,
+    time::Timestamp,
+};
+
+/// By then a live worker has added the next tick itself.
+const SURELY_BROKEN: Duration = Duration::from_secs(3);
+
+pub(crate) enum Repeat {
+    Cron { pattern: String, timezone: Option<String> },
+    Every(Duration),
+}
+
+impl Repeat {
+    pub fn check(&self) -> Result<()> {
+        let Self::Cron { pattern, timezone } = self else { return Ok(()) };
+        let next = |pattern, timezone| next_cron_millis(pattern, Timestamp::now().millis(), timezone, None);
+        next("* * * * *", timezone.as_deref())
+            .map_err(|_| Error::invalid("timezone", "expected an IANA name such as Europe/Paris"))?;
+        if pattern.len() > 256 {
+            return Err(Error::invalid("cron", "it may have at most 256 characters"));
+        }
+        next(pattern, timezone.as_deref()).map(drop).map_err(|cause| Error::invalid("cron", brief(cause)))
+    }
+
+    fn options(&self) -> RepeatOptions {
+        match self {
+            Self::Cron { pattern, timezone } => {
+                RepeatOptions { pattern: Some(pattern.clone()), tz: timezone.clone(), ..Default::default() }
+            }
+            Self::Every(every) => RepeatOptions { every: Some(every.as_millis() as u64), ..Default::default() },
+        }
+    }
+}
+
+impl Queues {
+    /// Sets or removes a scheduler, whose ticks take its id as their name. Says when the next is.
+    pub async fn set_scheduler(
+        &self,
+        name: &QueueName,
+        id: &str,
+        repeat: Option<&Repeat>,
+    ) -> Result<Option<Timestamp>> {
+        let Some(wanted) = repeat.map(Repeat::options) else {
+            return self.with(name, |queue| async move { queue.remove_job_scheduler(id).await }).await.map(|_| None);
+        };
+        let read = || self.with(name, |queue| async move { queue.get_job_scheduler(id).await });
+        let current = read()
+            .await?
+            .filter(|set| (&set.pattern, &set.tz, set.every) == (&wanted.pattern, &wanted.tz, wanted.every));
+        // Setting it again would delete a tick that is overdue.
+        if let Some(next) = current.and_then(|set| set.next)
+            && self.has_tick(name, id, next).await?
+        {
+            return Ok(Some(Timestamp::from_millis(next)));
+        }
+        let wanted = &wanted;
+        self.with(name, |queue| async move { queue.upsert_job_scheduler(id, wanted.clone(), None, None, None).await })
+            .await?;
+        Ok(read().await?.and_then(|set| set.next).map(Timestamp::from_millis))
+    }
+
+    pub async fn next_ticks(&self, name: &QueueName) -> Result<HashMap<String, Timestamp>> {
+        let ticks: HashMap<String, f64> = self.store.scan("ZSCAN", &name.keys().repeat()).await?;
+        Ok(ticks.into_iter().map(|(id, next)| (id, Timestamp::from_millis(next as u64))).collect())
+    }
+
+    /// Those whose last tick is gone, with no next one.
+    pub async fn broken_schedulers(&self, name: &QueueName) -> Result<Vec<String>> {
+        let overdue = redis::Cmd::zrangebyscore_limit_withscores(
+            name.keys().repeat(),
+            0,
+            (Timestamp::now() - SURELY_BROKEN).millis(),
+            0,
+            200,
+        );
+        let mut broken = Vec::new();
+        for (id, next) in self.store.query::<Vec<(String, f64)>>(&overdue).await? {
+            if !self.has_tick(name, &id, next as u64).await? {
+                broken.push(id);
+            }
+        }
+        Ok(broken)
+    }
+
+    async fn has_tick(&self, name: &QueueName, id: &str, at: u64) -> Result<bool> {
+        let tick = name.keys().job_key(&format!("repeat:{id}:{at}"));
+        let (exists, has_ended): (bool, bool) =
+            self.store.pipeline(redis::pipe().exists(&tick).hexists(&tick, "finishedOn")).await?;
+        Ok(exists && !has_ended)
+    }
+}
