@@ -1,6 +1,7 @@
 //! The `bullhook` command.
 
 mod dev;
+mod remote;
 
 use std::process::ExitCode;
 
@@ -8,7 +9,7 @@ use bullhook::{
     Settings,
     platform::{self, Role},
 };
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -19,6 +20,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    target: remote::Target,
 }
 
 #[derive(Subcommand)]
@@ -31,6 +34,10 @@ enum Command {
         #[arg(long)]
         only: Option<Part>,
     },
+    #[command(flatten)]
+    Remote(remote::Command),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -46,6 +53,12 @@ fn main() -> ExitCode {
 async fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Command::Dev(options) => dev::run(options).await,
+        Command::Remote(command) => command.run(cli.target).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "bullhook", &mut script);
+            remote::say(String::from_utf8(script)?)
+        }
         Command::Serve { only } => {
             let role = match only {
                 Some(Part::Api) => Role::Api,

@@ -4,7 +4,7 @@
 //!
 //! | Layer | Modules |
 //! |---|---|
-//! | triggers | `platform`, `api` |
+//! | triggers | `platform`, `local`, `ui`, `api` |
 //! | running it | `app`, `shift` |
 //! | what it does | `webhooks`, `jobs`, `dead_letters`, `upkeep`, `stats`, `tokens`, `cache` |
 //! | what those share | `intake`, `booth`, `bulk` |
@@ -25,6 +25,7 @@ mod id;
 mod intake;
 pub mod jobs;
 pub mod json;
+pub mod local;
 mod outbound;
 pub mod platform;
 mod queue;
@@ -34,6 +35,7 @@ mod store;
 mod telemetry;
 mod time;
 mod tokens;
+mod ui;
 mod upkeep;
 mod vault;
 pub mod webhooks;
@@ -48,7 +50,7 @@ pub use self::{
     id::{EndpointId, EventType, Label, RecordId, Tenant, TypePattern},
     outbound::SigningSecret,
     shift::ShiftReport,
-    stats::{QueueSize, RedisFacts, Stats, Totals},
+    stats::{Check, Grade, QueueSize, RedisFacts, Stats, Totals},
     store::{Attempt, Cursor, Page, State},
     telemetry::TraceParent,
     time::{Span, Timestamp},

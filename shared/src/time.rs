@@ -31,6 +31,18 @@ impl Timestamp {
         Self(micros(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()))
     }
 
+    /// For people: `5 min ago`, or `in 2 h`.
+    pub fn relative_to(self, now: Self) -> String {
+        let amount = match self.since(now).max(now.since(self)).as_secs() {
+            0 => return "just now".into(),
+            seconds @ ..120 => format!("{seconds} s"),
+            seconds @ ..7200 => format!("{} min", seconds / 60),
+            seconds @ ..172_800 => format!("{} h", seconds / 3600),
+            seconds => format!("{} days", seconds / 86_400),
+        };
+        if self > now { format!("in {amount}") } else { format!("{amount} ago") }
+    }
+
     pub(crate) fn from_millis(millis: u64) -> Self {
         Self((millis as i64).saturating_mul(1000))
     }

@@ -2,7 +2,10 @@
 //! Everything that it starts ends when its value is dropped.
 
 mod api;
+mod aws;
+mod broker;
 mod deployment;
+mod issuer;
 mod process;
 mod proxy;
 mod receiver;
@@ -18,7 +21,10 @@ use serde_json::value::RawValue;
 
 pub use self::{
     api::{Answer, Api},
+    aws::{Lambda, Moto, sample_event},
+    broker::Broker,
     deployment::{API_KEY, Deployment, ENCRYPTION_KEY, SEND_KEY, Service, Settings},
+    issuer::Issuer,
     process::{Process, Signal, binary, workspace},
     proxy::{Action, Proxy},
     receiver::{Received, Receiver, Reply, busiest},

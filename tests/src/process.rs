@@ -119,6 +119,11 @@ impl Process {
         signal::kill(Pid::from_raw(self.id() as i32), signal).unwrap();
     }
 
+    /// To it and whatever it started.
+    pub fn signal_all(&self, signal: Signal) {
+        signal::killpg(Pid::from_raw(self.id() as i32), signal).unwrap();
+    }
+
     /// SIGKILL, for it and whatever it started.
     pub fn kill(&mut self) {
         if !self.has_ended() {
@@ -151,9 +156,9 @@ impl Drop for Process {
         self.kill();
         if std::thread::panicking() {
             let output = self.output();
-            let last: Vec<_> = output.lines().rev().take(12).collect();
+            let last: Vec<_> = output.lines().rev().take(6).collect();
             eprintln!("--- process {} ended with:", self.id());
-            last.iter().rev().for_each(|line| eprintln!("{line:.400}"));
+            last.iter().rev().for_each(|line| eprintln!("{line:.300}"));
         }
     }
 }

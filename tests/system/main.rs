@@ -1,16 +1,27 @@
 //! Bullhook's promises, each checked on the real binaries, real Redis and real sockets.
 
+mod aws;
+mod chaos;
+mod crashes;
 mod dead_letters;
 mod delivery;
 mod dev;
 mod endpoints;
 mod events;
 mod failures;
+mod google;
 mod health;
+mod histories;
+mod interop;
+mod jobs;
 mod kills;
 mod pacing;
 mod pipeline;
 mod refusals;
+mod servers;
+mod shifts;
+mod storage;
+mod templates;
 
 use rig::{Deployment, Service};
 use serde_json::Value;
@@ -41,4 +52,17 @@ fn seconds_between(from: &Value, to: &Value) -> f64 {
 
 fn now() -> Value {
     chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true).into()
+}
+
+/// Every method and path of the API that needs a key.
+async fn operations(api: &rig::Api) -> Vec<(reqwest::Method, String)> {
+    let document = api.with_key("").get("/openapi.json").await.expect(200);
+    let paths = document["paths"].as_object().unwrap().iter().filter(|(path, _)| *path != "/health");
+    let all: Vec<_> = paths
+        .flat_map(|(path, item)| {
+            item.as_object().unwrap().keys().map(|method| (method.to_uppercase().parse().unwrap(), path.clone()))
+        })
+        .collect();
+    assert!(all.len() > 35);
+    all
 }

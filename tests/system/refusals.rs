@@ -86,19 +86,12 @@ async fn every_route_needs_a_key_and_the_send_key_can_only_post() {
     api.with_key(second).get("/v1/events").await.expect(200);
     api.with_key(SEND_KEY).send(json!({})).await;
 
-    let document = api.with_key("").get("/openapi.json").await.expect(200);
-    let paths = document["paths"].as_object().unwrap();
-    assert!(paths.len() > 15);
-    for (path, operations) in paths.iter().filter(|(path, _)| *path != "/health") {
-        for method in operations.as_object().unwrap().keys() {
-            let method: Method = method.to_uppercase().parse().unwrap();
-            let status =
-                async |key| api.with_key(key).call(method.clone(), &path.replace("{id}", "x"), "{}").await.status;
-            assert_eq!((status("").await, status(&API_KEY[1..]).await), (401, 401), "{method} {path}");
-            let may_send = method == Method::POST
-                && ["/v1/events", "/v1/events/batch", "/v1/jobs", "/v1/wake"].contains(&path.as_str());
-            assert_eq!(status(SEND_KEY).await == 403, !may_send, "{method} {path}");
-        }
+    for (method, path) in crate::operations(&api).await {
+        let status = async |key| api.with_key(key).call(method.clone(), &path.replace("{id}", "x"), "{}").await.status;
+        assert_eq!((status("").await, status(&API_KEY[1..]).await), (401, 401), "{method} {path}");
+        let may_send = method == Method::POST
+            && ["/v1/events", "/v1/events/batch", "/v1/jobs", "/v1/wake"].contains(&path.as_str());
+        assert_eq!(status(SEND_KEY).await == 403, !may_send, "{method} {path}");
     }
     for name in ["drain", "deliver", "replay"] {
         let function = deployment.function(name).await;

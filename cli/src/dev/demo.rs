@@ -3,14 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use axum::{
-    Router,
-    body::Bytes,
-    http::{HeaderMap, StatusCode},
-};
+use axum::http::StatusCode;
 use serde_json::{Value, json};
-use standardwebhooks::Webhook;
 use tokio::{net::TcpListener, sync::Notify};
+
+use crate::remote::{Received, plain, receiver};
 
 pub async fn run(api: &str, key: &str) -> Result<()> {
     let client = reqwest::Client::builder().no_proxy().build()?;
@@ -30,13 +27,11 @@ pub async fn run(api: &str, key: &str) -> Result<()> {
     let url = format!("http://{}/", listener.local_addr()?);
     let endpoint = json!({ "url": url, "external_id": "demo", "status": "active", "retry_schedule": ["2s", "30s"] });
     let endpoint = post("/v1/endpoints", endpoint).await?;
-    let verifier = Arc::new(Webhook::new(endpoint["secret"].as_str().context("the endpoint has no secret")?)?);
+    let secret =
+        endpoint["secret"].as_str().and_then(|secret| secret.parse().ok()).context("the endpoint has no secret")?;
     let accepted = Arc::new(Notify::new());
-    let receive = {
-        let accepted = accepted.clone();
-        async move |headers: HeaderMap, body: Bytes| answer(&verifier, &accepted, &headers, &body)
-    };
-    tokio::spawn(axum::serve(listener, Router::new().fallback(receive)).into_future());
+    let notified = accepted.clone();
+    tokio::spawn(axum::serve(listener, receiver(&secret, move |request| answer(&notified, &request))?).into_future());
 
     for event_type in ["demo.hello", "demo.flaky"] {
         post("/v1/events", json!({ "type": event_type, "payload": { "demo": true } })).await?;
@@ -45,16 +40,12 @@ pub async fn run(api: &str, key: &str) -> Result<()> {
     Ok(())
 }
 
-fn answer(verifier: &Webhook, accepted: &Notify, headers: &HeaderMap, body: &[u8]) -> StatusCode {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let (event_type, attempt) = (header("webhook-event-type"), header("webhook-attempt"));
-    let (status, remark) = match (event_type, attempt) {
-        _ if verifier.verify(body, headers).is_err() => (StatusCode::UNAUTHORIZED, "wrong signature"),
-        ("demo.flaky", "1") => (StatusCode::SERVICE_UNAVAILABLE, "failing on purpose, so a retry follows in 2 s"),
+fn answer(accepted: &Notify, Received { event_type, attempt, body, .. }: &Received) -> StatusCode {
+    let (status, remark) = match (event_type.as_str(), attempt) {
+        ("demo.flaky", 1) => (StatusCode::SERVICE_UNAVAILABLE, "failing on purpose, so a retry follows in 2 s"),
         _ => (StatusCode::OK, "delivered, and the signature is valid"),
     };
-    let body = String::from_utf8_lossy(body);
-    eprintln!("demo receiver: {event_type} {body:.200}, attempt {attempt}: {status}: {remark}");
+    eprintln!("demo receiver: {event_type} {:.200}, attempt {attempt}: {status}: {remark}", plain(body));
     if status.is_success() {
         accepted.notify_one();
     }

@@ -21,7 +21,6 @@ pub struct Home {
 pub struct Keys {
     pub api_key: String,
     pub encryption_key: String,
-    pub redis_password: String,
 }
 
 impl Home {
@@ -32,7 +31,7 @@ impl Home {
         lock.try_lock().ok().with_context(|| format!("another `bullhook dev` is using {}", path.display()))?;
         if !path.join("keys.json").exists() {
             let key = || Alphanumeric.sample_string(&mut rand::rng(), 43);
-            let keys = Keys { api_key: key(), encryption_key: key(), redis_password: key() };
+            let keys = Keys { api_key: key(), encryption_key: key() };
             write_private(&path.join("keys.json"), &serde_json::to_string_pretty(&keys)?)?;
             if !path.join(".gitignore").exists() {
                 fs::write(path.join(".gitignore"), "*\n")?;
@@ -40,17 +39,27 @@ impl Home {
         }
         Ok(Self { keys: Keys::read(path)?, path: path.into(), _lock: lock })
     }
+
+    /// For the other commands to find.
+    pub fn note_url(&self, url: &str) -> Result<()> {
+        write_private(&self.path.join("url"), url)
+    }
+}
+
+/// The address and the API key of the `dev` that last ran in this folder.
+pub fn find(home: &Path) -> Option<(reqwest::Url, String)> {
+    Some((fs::read_to_string(home.join("url")).ok()?.parse().ok()?, Keys::read(home).ok()?.api_key))
 }
 
 impl Keys {
-    pub fn read(home: &Path) -> Result<Self> {
+    fn read(home: &Path) -> Result<Self> {
         let file = home.join("keys.json");
         let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&file)?)?);
         read().with_context(|| format!("cannot read {}", file.display()))
     }
 }
 
-pub fn write_private(path: &Path, text: &str) -> Result<()> {
+fn write_private(path: &Path, text: &str) -> Result<()> {
     use std::{io::Write, os::unix::fs::OpenOptionsExt};
     let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
     Ok(file.write_all(text.as_bytes())?)

@@ -2,17 +2,20 @@
 
 mod demo;
 mod home;
-mod redis;
 
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use bullhook::{
     Settings,
+    local::PrivateRedis,
     platform::{self, Role},
 };
 
-use self::{home::Home, redis::PrivateRedis};
+use self::home::Home;
+pub use self::home::find;
+
+pub const HOME: &str = ".bullhook";
 
 /// Settings that could tie a local run to a real deployment.
 const FOREIGN: &[&str] = &[
@@ -28,7 +31,7 @@ const FOREIGN: &[&str] = &[
 #[derive(clap::Args)]
 pub struct Options {
     /// Where the keys and Redis's data are kept
-    #[arg(long, default_value = ".bullhook")]
+    #[arg(long, default_value = HOME)]
     dir: PathBuf,
     /// Start a receiver too, and show a delivery and a retry
     #[arg(long)]
@@ -37,7 +40,7 @@ pub struct Options {
 
 pub async fn run(options: Options) -> Result<()> {
     let home = Home::open(&options.dir)?;
-    let redis = PrivateRedis::start(&home).await?;
+    let redis = PrivateRedis::start(&home.path).await?;
     let mut settings = Settings::from_env();
     FOREIGN.iter().for_each(|name| settings.set(*name, ""));
     settings.set("REDIS_URL", &redis.url);
@@ -50,13 +53,13 @@ pub async fn run(options: Options) -> Result<()> {
             settings.set(name, default);
         }
     }
-    let key =
-        settings.text("BULLHOOK_API_KEY").and_then(|keys| keys.split(',').next()).unwrap_or_default().trim().to_owned();
+    let key = first_key(settings.text("BULLHOOK_API_KEY").unwrap_or_default());
 
     let outcome = async {
         let app = platform::start(settings, bullhook::jobs::built_in()).await?;
         let listener = platform::bind(&app)?;
         let url = format!("http://{}", listener.local_addr()?);
+        home.note_url(&url)?;
         let introduction = async {
             if options.demo {
                 demo::run(&url, &key).await?;
@@ -76,10 +79,17 @@ pub async fn run(options: Options) -> Result<()> {
     outcome
 }
 
+/// The setting may hold several.
+pub fn first_key(keys: &str) -> String {
+    keys.split(',').next().unwrap_or_default().trim().into()
+}
+
 fn greet(url: &str, key: &str, options: &Options) {
     eprintln!(
         "\nBullhook is running at {url}, and keeps its data in {}. Send an event:\n\n  \
-         curl {url}/v1/events -H 'Authorization: Bearer {key}' -d '{{\"type\":\"order.paid\",\"payload\":{{\"id\":42}}}}'\n",
-        options.dir.display()
+         curl {url}/v1/events -H 'Authorization: Bearer {key}' -d '{{\"type\":\"order.paid\",\"payload\":{{\"id\":42}}}}'\n\n\
+         Open the dashboard, signed in:\n\n  {url}/ui#token={}\n",
+        options.dir.display(),
+        url::form_urlencoded::byte_serialize(key.as_bytes()).collect::<String>()
     );
 }

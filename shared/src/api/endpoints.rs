@@ -2,7 +2,7 @@
 
 use axum::{Json, http::StatusCode};
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{
@@ -12,16 +12,13 @@ use super::{
 };
 use crate::{
     bulk::Replayed,
-    error::{Error, Result},
-    id::{EndpointId, Tenant},
+    error::Result,
+    id::EndpointId,
     outbound::SigningSecret,
-    store::{Cursor, Page, Window},
+    store::Page,
     time::{DAY, Span},
-    webhooks::{Endpoint, EndpointChange, EndpointStatus, Resend},
+    webhooks::{Endpoint, EndpointChange, EndpointQuery, EndpointStatus, Resend},
 };
-
-/// The most endpoints that a tenant may have and still add one with its own token.
-const CUSTOMER_ENDPOINTS: u32 = 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -32,17 +29,6 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(test_endpoint))
         .routes(routes!(rotate_endpoint_secret))
         .routes(routes!(resend_events))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-struct EndpointQuery {
-    tenant: Option<Tenant>,
-    #[param(value_type = Option<String>)]
-    cursor: Option<Cursor>,
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<usize>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -63,30 +49,13 @@ pub(super) struct Secret {
     pub secret: SigningSecret,
 }
 
-/// A customer may not change how much of the deployment its endpoint uses.
-fn change_by(owner: Option<&Tenant>, body: &Body) -> Result<EndpointChange> {
-    let mut change: EndpointChange = body.parse()?;
-    change.tenant = Tenant::within(owner, change.tenant)?;
-    let operators = [
-        ("rate_limit", change.rate_limit.is_some()),
-        ("concurrency", change.concurrency.is_some()),
-        ("timeout", change.timeout.is_some()),
-        ("retry_schedule", change.retry_schedule.is_some()),
-    ];
-    match operators.iter().find(|(_, is_given)| *is_given && owner.is_some()) {
-        Some((field, _)) => Err(Error::Forbidden(format!("{field}: a tenant's token cannot set it"))),
-        None => Ok(change),
-    }
-}
-
 /// Creates an endpoint, or updates the one that has its `external_id`.
 #[utoipa::path(
     post, path = "/v1/endpoints", tag = "endpoints", request_body = EndpointChange,
     responses((status = 201, description = "The endpoint, with its secret", body = Endpoint)),
 )]
 async fn create_endpoint(api: State, Owner(owner): Owner, body: Body) -> Result<(StatusCode, Json<Endpoint>)> {
-    let change = change_by(owner.as_ref(), &body)?;
-    let endpoint = api.app.webhooks.registry.create(&change, owner.map(|_| CUSTOMER_ENDPOINTS)).await?;
+    let endpoint = api.app.webhooks.registry.create(owner.as_ref(), body.parse()?).await?;
     Ok((StatusCode::CREATED, Json(endpoint)))
 }
 
@@ -100,13 +69,7 @@ async fn list_endpoints(
     Owner(owner): Owner,
     Query(query): Query<EndpointQuery>,
 ) -> Result<Json<Page<Endpoint>>> {
-    let tenant = Tenant::within(owner.as_ref(), query.tenant)?;
-    api.app
-        .webhooks
-        .registry
-        .list(tenant.as_ref(), &Window::new(None, None, query.cursor, query.limit)?)
-        .await
-        .map(Json)
+    api.app.webhooks.registry.list(owner.as_ref(), query).await.map(Json)
 }
 
 /// Reads an endpoint, with its backlog and health.
@@ -129,7 +92,7 @@ async fn update_endpoint(
     Id(id): Id<EndpointId>,
     body: Body,
 ) -> Result<Json<Endpoint>> {
-    api.app.webhooks.registry.update(&id, owner.as_ref(), &change_by(owner.as_ref(), &body)?).await.map(Json)
+    api.app.webhooks.registry.update(&id, owner.as_ref(), body.parse()?).await.map(Json)
 }
 
 /// Deletes an endpoint, and cancels its backlog.
@@ -138,9 +101,7 @@ async fn update_endpoint(
     responses((status = 204, description = "Deleted")),
 )]
 async fn delete_endpoint(api: State, Owner(owner): Owner, Id(id): Id<EndpointId>) -> Result<StatusCode> {
-    let registry = &api.app.webhooks.registry;
-    let endpoint = registry.get(&id, owner.as_ref()).await?;
-    registry.delete(&endpoint.tenant.clone(), &[endpoint]).await.map(|()| StatusCode::NO_CONTENT)
+    api.app.webhooks.registry.delete(&id, owner.as_ref()).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Stops sending. The endpoint goes on collecting events.
@@ -168,7 +129,7 @@ async fn set_status(
     status: EndpointStatus,
 ) -> Result<Json<Endpoint>> {
     let change = EndpointChange { status: Some(status), ..EndpointChange::default() };
-    api.app.webhooks.registry.update(&id, owner.as_ref(), &change).await.map(Json)
+    api.app.webhooks.registry.update(&id, owner.as_ref(), change).await.map(Json)
 }
 
 /// Sends this endpoint alone an `endpoint.test` event.
@@ -177,10 +138,7 @@ async fn set_status(
     responses((status = 202, description = "The event's id", body = Stored)),
 )]
 async fn test_endpoint(api: State, Owner(owner): Owner, Id(id): Id<EndpointId>) -> Result<(StatusCode, Json<Stored>)> {
-    let webhooks = &api.app.webhooks;
-    let endpoint = webhooks.registry.get(&id, owner.as_ref()).await?;
-    endpoint.check_enabled()?;
-    Ok((StatusCode::ACCEPTED, Json(Stored { id: webhooks.publisher.send_test(endpoint.tenant, &id).await? })))
+    Ok((StatusCode::ACCEPTED, Json(Stored { id: api.app.webhooks.send_test(&id, owner.as_ref()).await? })))
 }
 
 /// Makes a new secret. Requests carry both signatures until the grace ends.

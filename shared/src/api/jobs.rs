@@ -89,8 +89,7 @@ async fn get_job(api: State, caller: Caller, id: Result<Id<RecordId>>) -> Result
     responses((status = 204, description = "Cancelled")),
 )]
 async fn cancel_job(api: State, _: Operator, Id(id): Id<RecordId>) -> Result<StatusCode> {
-    api.app.jobs.cancel(&id).await?;
-    api.app.upkeep.clear_litter().await.map(|_| StatusCode::NO_CONTENT)
+    api.app.cancel_job(&id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// The processors that jobs may name, with their settings.

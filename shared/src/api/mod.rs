@@ -59,7 +59,8 @@ struct Stored {
     id: RecordId,
 }
 
-pub(crate) fn router(app: Arc<App>) -> Router {
+/// `pages` are served beside it.
+pub(crate) fn router(app: Arc<App>, pages: Router<Arc<Api>>) -> Router {
     let (router, document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(health))
         .merge(events::routes())
@@ -74,7 +75,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         async move || ([(CONTENT_TYPE, "application/json")], text.get_or_init(|| complete(&document)).clone());
     let config = &app.backend.config;
     let (keys, users, cors) = (Keys::new(config), config.users.clone().map(Verifier::new), cors(&config.cors_origins));
-    let router = with_problem_fallbacks(router.route("/openapi.json", get(describe)));
+    let router = with_problem_fallbacks(router.route("/openapi.json", get(describe)).merge(pages));
     let router = router.with_state(Arc::new(Api { app, keys, users }));
     cors.into_iter().fold(router, Router::layer)
 }

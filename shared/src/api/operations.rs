@@ -1,4 +1,4 @@
-//! `/v1/stats`, `/metrics`, `/v1/stream` and `/v1/rekey`
+//! `/v1/stats`, `/metrics`, `/v1/stream`, `/v1/doctor` and `/v1/rekey`
 
 use std::{convert::Infallible, time::Duration};
 
@@ -21,7 +21,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     id::{Kind, Tenant},
-    stats::{Position, Stats, StreamQuery},
+    stats::{Check, Position, Stats, StreamQuery},
     time::MINUTE,
     upkeep::Rekeyed,
 };
@@ -34,6 +34,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(get_stats))
         .routes(routes!(get_metrics))
         .routes(routes!(stream_changes))
+        .routes(routes!(run_checks))
         .routes(routes!(rekey))
 }
 
@@ -48,6 +49,12 @@ async fn get_stats(api: State, _: Operator) -> Result<Json<Stats>> {
 async fn get_metrics(api: State, _: Operator) -> Result<Response> {
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], api.app.monitor.prometheus().await?)
         .into_response())
+}
+
+/// Checks Redis, the keys, the broker and the drain, and says how to fix what is wrong.
+#[utoipa::path(post, path = "/v1/doctor", tag = "operations", responses((status = 200, description = "The checks", body = Vec<Check>)))]
+async fn run_checks(api: State, _: Operator) -> Json<Vec<Check>> {
+    Json(api.app.monitor.checks().await)
 }
 
 /// Encrypts stored data again under the first key. Call it until it is `done`.

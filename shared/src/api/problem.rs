@@ -18,7 +18,7 @@ use crate::error::Error;
 pub(crate) struct Problem {
     #[serde(rename = "type")]
     kind: &'static str,
-    title: &'static str,
+    pub title: &'static str,
     pub status: u16,
     /// The field at fault, if there is one, and the cause.
     pub detail: String,

@@ -25,7 +25,7 @@ use crate::{
     time::MINUTE,
     upkeep::Upkeep,
     vault::Vault,
-    webhooks::{BATCH_LIMIT, NewEvent, Webhooks},
+    webhooks::{BATCH_LIMIT, Endpoint, EndpointChange, NewEvent, Webhooks},
 };
 
 const UPKEEP_EVERY: Duration = Duration::from_secs(2);
@@ -92,6 +92,17 @@ impl App {
     /// A job's state and result.
     pub async fn job(&self, id: &RecordId) -> Result<JobStatus> {
         self.jobs.status(id).await
+    }
+
+    /// Cancels a job that is waiting or delayed.
+    pub async fn cancel_job(&self, id: &RecordId) -> Result<()> {
+        self.jobs.cancel(id).await?;
+        self.upkeep.clear_litter().await.map(drop)
+    }
+
+    /// Creates an endpoint, or updates the one that has its external id. The answer holds its secret.
+    pub async fn create_endpoint(&self, settings: EndpointChange) -> Result<Endpoint> {
+        self.webhooks.registry.create(None, settings).await
     }
 
     /// Does the upkeep, and works until nothing is due or the deadline is near.

@@ -9,7 +9,7 @@ use crate::{
     bulk::{Progress, ReplayCursor, Replayed, check_ids},
     error::{Error, Result},
     id::{DeliveryId, EndpointId, Kind, Lane, Tenant},
-    store::Page,
+    store::{Page, Window},
     time::Timestamp,
     webhooks::Rerun,
 };
@@ -82,12 +82,28 @@ impl DeadLetters {
                 "say what to replay: ids, a filter such as tenant or since, or all: true",
             ));
         }
+        if let Some(index) = self.exact_index(&filter).filter(|_| *dry_run && cursor.is_none()) {
+            let (lowest, highest) = Window::new(*since, *until, None, None)?.bounds();
+            let matched = self.backend.store.query(&redis::Cmd::zcount(index, lowest, highest)).await?;
+            return Ok(Replayed { matched, ..Replayed::default() });
+        }
         let mut progress = Progress::start(&self.backend.store, *since, *until, *cursor, deadline).await?;
         while let Some(window) = progress.next_window() {
             let Page { data, next_cursor } = self.page(&filter, &window).await?;
             progress.advance(self.revive(&data, *dry_run).await?, next_cursor);
         }
         Ok(progress.finish())
+    }
+
+    /// The index that holds what passes the filter and nothing else, if there is one.
+    fn exact_index(&self, filter: &Filter) -> Option<String> {
+        let keys = &self.backend.store.keys;
+        match filter {
+            Filter { tenant: None, lane: None, kind: None } => Some(keys.dead()),
+            Filter { tenant: Some(tenant), lane: None, kind: None } => Some(keys.tenant_dead(tenant)),
+            Filter { tenant: None, lane: Some(lane), kind: None } => Some(keys.lane_dead(lane)),
+            _ => None,
+        }
     }
 
     async fn revive(&self, dead: &[DeliveryId], dry_run: bool) -> Result<Replayed> {

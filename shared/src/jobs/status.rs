@@ -56,6 +56,8 @@ pub(crate) struct JobQuery {
     pub cursor: Option<Cursor>,
     #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<usize>,
+    #[serde(skip)]
+    pub search_time: Option<std::time::Duration>,
 }
 
 impl Jobs {
@@ -64,10 +66,19 @@ impl Jobs {
         self.describe(vec![record]).await?.pop().ok_or_else(|| Error::NotFound(id.to_string()))
     }
 
+    pub async fn arguments(&self, id: &RecordId) -> Result<Box<RawValue>> {
+        self.backend.store.record(id, Kind::Job, None).await?.body(&self.backend.vault)
+    }
+
     pub async fn list(&self, query: &JobQuery) -> Result<Page<JobStatus>> {
         let store = &self.backend.store;
         let index = query.tenant.as_ref().map_or_else(|| store.keys.jobs(), |tenant| store.keys.tenant_jobs(tenant));
-        let filter = RecordFilter { type_name: None, lane: query.processor.clone(), state: query.state };
+        let filter = RecordFilter {
+            type_name: None,
+            lane: query.processor.clone(),
+            state: query.state,
+            search_time: query.search_time,
+        };
         let Page { data: ids, next_cursor } =
             store.find(&index, Window::new(query.since, query.until, query.cursor, query.limit)?, &filter).await?;
         // A result is no part of what `find` sizes a page by, so a list leaves results out.
@@ -105,7 +116,9 @@ impl Jobs {
             let Some((lane, job)) = deliveries.pop_first() else { continue };
             let run = RunId { delivery: DeliveryId { record: id.clone(), lane }, number: job.run };
             let state = match job.state {
-                State::Waiting if store.query(&redis::Cmd::hexists(store.keys.claims(), run.to_string())).await? => {
+                State::Waiting
+                    if store.query(&redis::Cmd::hexists(store.keys.job_claims(), run.to_string())).await? =>
+                {
                     State::Active
                 }
                 State::Waiting if job.place > Timestamp::now() => State::Delayed,

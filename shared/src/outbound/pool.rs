@@ -161,7 +161,9 @@ mod tests {
         let live = TcpListener::bind("127.0.0.1:0").await.unwrap();
         // A listener whose queue is full drops connections silently, as a dead machine does.
         let [refusing, silent] = [(); 2].map(|()| TcpSocket::new_v4().unwrap());
-        [&refusing, &silent].map(|socket| socket.bind(SocketAddr::from(([127, 0, 0, 1], 0))).unwrap());
+        for socket in [&refusing, &silent] {
+            socket.bind(SocketAddr::from(([127, 0, 0, 1], 0))).unwrap();
+        }
         let addresses = [refusing.local_addr().unwrap(), silent.local_addr().unwrap(), live.local_addr().unwrap()];
         let (_silent, _queued) = (silent.listen(0).unwrap(), TcpStream::connect(addresses[1]).await.unwrap());
         tokio::spawn(axum::serve(live, axum::Router::new().fallback(async || "live")).into_future());

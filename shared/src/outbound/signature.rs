@@ -26,6 +26,11 @@ impl SigningSecret {
         Self(rand::random::<[u8; 32]>().into())
     }
 
+    /// As receivers' libraries take it.
+    pub fn expose(&self) -> String {
+        format!("whsec_{}", STANDARD.encode(&self.0))
+    }
+
     fn sign(&self, prefix: &str, body: &[u8]) -> hmac::Tag {
         let mut signing = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, &self.0));
         signing.update(prefix.as_bytes());
@@ -54,7 +59,7 @@ impl TryFrom<String> for SigningSecret {
 
 impl Serialize for SigningSecret {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("whsec_{}", STANDARD.encode(&self.0)))
+        serializer.serialize_str(&self.expose())
     }
 }
 

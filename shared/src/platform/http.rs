@@ -39,7 +39,7 @@ struct Private {
 
 pub(super) fn router(app: &Arc<App>, function: Function) -> Router {
     let router = if function == Function::Enqueue {
-        api::router(app.clone())
+        super::front(app)
     } else {
         let config = &app.backend.config;
         let invokers = config.invokers.clone().map(|invokers| (Verifier::new(invokers.issuer), invokers.accounts));

@@ -68,7 +68,7 @@ impl Lambda<'_> {
     }
 
     async fn serve_api(&self) -> Result<(), lambda_runtime::Error> {
-        let router = &api::router(self.app.clone());
+        let router = &super::front(self.app);
         lambda_http::run(service_fn(|mut request: lambda_http::Request| async move {
             let deadline = Deadline::well_before(self.deadline(&request.lambda_context()));
             request.extensions_mut().insert(deadline);

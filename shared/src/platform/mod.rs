@@ -21,7 +21,7 @@ use crate::{
     config::{Config, Settings},
     error::{Error, Result},
     jobs::Processors,
-    telemetry,
+    telemetry, ui,
 };
 
 /// The four functions of a deployment.
@@ -102,11 +102,16 @@ pub async fn serve(app: Arc<App>, role: Role) -> Result<()> {
 /// [`serve`], on a listener that the caller has from [`bind`].
 pub async fn serve_on(app: Arc<App>, role: Role, listener: Option<TcpListener>) -> Result<()> {
     stop_on_signal(&app)?;
-    let router = if role == Role::Worker { http::health() } else { api::router(app.clone()) };
+    let router = if role == Role::Worker { http::health() } else { front(&app) };
     let server = OptionFuture::from(listener.map(|listener| http::serve(&app, listener, router)));
     let worker = OptionFuture::from((role != Role::Api).then(|| app.work()));
     let (server, worker) = tokio::join!(server, worker);
     server.into_iter().chain(worker).collect()
+}
+
+/// The API and the dashboard.
+pub fn front(app: &Arc<App>) -> axum::Router {
+    api::router(app.clone(), ui::router())
 }
 
 fn stop_on_signal(app: &Arc<App>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The deployment's figures. They are counted in Redis, so they are right however many short-lived processes there are.
 
+mod doctor;
 mod exposition;
 mod stream;
 
@@ -13,6 +14,7 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::doctor::{Check, Grade};
 pub(crate) use self::stream::{Position, StreamQuery};
 use crate::{
     backend::Backend,
@@ -112,6 +114,7 @@ pub(crate) struct Sample {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Rates {
     pub jobs_per_second: f64,
+    pub retries_per_second: f64,
     pub failure_rate: f64,
     pub latency_ms: f64,
     pub change: Totals,
@@ -250,8 +253,10 @@ impl Sample {
             latency_ms: rise(|totals| totals.latency_ms),
         };
         let attempts = (change.completed + change.failed) as f64;
+        let seconds = self.at.since(before.at).as_secs_f64().max(1.0);
         Rates {
-            jobs_per_second: attempts / self.at.since(before.at).as_secs_f64().max(1.0),
+            jobs_per_second: attempts / seconds,
+            retries_per_second: change.retried as f64 / seconds,
             failure_rate: change.failed as f64 / attempts.max(1.0),
             latency_ms: change.latency_ms as f64 / change.completed.max(1) as f64,
             change,

@@ -94,6 +94,8 @@ pub(crate) struct RecordFilter<'a> {
     pub type_name: Option<&'a str>,
     pub lane: Option<Lane>,
     pub state: Option<State>,
+    /// How long to look, if not for a second.
+    pub search_time: Option<Duration>,
 }
 
 impl Store {
@@ -147,7 +149,8 @@ impl Store {
 
     /// Records that match, newest first. Every index costs each event a write, so filters read records instead.
     pub async fn find(&self, index: &str, mut window: Window, filter: &RecordFilter<'_>) -> Result<Page<RecordId>> {
-        let (give_up, mut data, mut bytes) = (Instant::now() + SEARCH_TIME, Vec::new(), 0);
+        let (give_up, mut data, mut bytes) =
+            (Instant::now() + filter.search_time.unwrap_or(SEARCH_TIME), Vec::new(), 0);
         loop {
             let (lowest, highest) = window.bounds();
             let mut call = self.call(&FIND);

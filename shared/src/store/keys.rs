@@ -56,13 +56,14 @@ keys! {
     history_oldest = "history:oldest";
     totals = "stats:totals";
     samples = "stats:samples";
+    job_claims = "jobs:claims";
     unqueued = "jobs:unqueued";
     schedules = "schedules";
     schedules_unsynced = "schedules:unsynced";
     processor_secret = "processors:secret";
     watched = "gate:watched";
     gate = "gate:state";
-    claims = "claims";
+    claims = "gate:claims";
     due = "gate:due";
     shifts = "shifts:roster";
     shift_called = "shifts:called";

@@ -21,7 +21,7 @@ end
 ---@param delivery Delivery
 local function withdraw(delivery)
   if record.is_job(delivery.id) then
-    gate.claims:set(delivery.job, false)
+    script.later('HDEL', keys.job_claims, delivery.job)
   else
     gate.release(delivery.lane, delivery.job)
   end

@@ -106,9 +106,9 @@ impl Upkeep {
         let (store, registry) = (&self.backend.store, &self.webhooks.registry);
         let until_deleted = Window::new(None, Some(deleted), None, Some(200))?;
         while Instant::now() < deadline {
-            let endpoints = registry.list(Some(tenant), &until_deleted).await?.data;
+            let endpoints = registry.page(Some(tenant), &until_deleted).await?.data;
             if !endpoints.is_empty() {
-                registry.delete(tenant, &endpoints).await?;
+                registry.delete_all(tenant, &endpoints).await?;
             } else if self.erase(("tenant", tenant.as_str(), deleted.0)).await? == 0 {
                 // A second deletion since ours has a later score, and stays.
                 store.query::<()>(&redis::Cmd::zrembyscore(store.keys.erasing(), deleted.0, deleted.0)).await?;

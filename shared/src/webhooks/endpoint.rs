@@ -189,6 +189,21 @@ impl Endpoint {
 }
 
 impl EndpointChange {
+    /// A customer may not change how much of the deployment its endpoint uses.
+    pub(super) fn made_by(mut self, owner: Option<&Tenant>) -> Result<Self> {
+        self.tenant = Tenant::within(owner, self.tenant)?;
+        let operators = [
+            ("rate_limit", self.rate_limit.is_some()),
+            ("concurrency", self.concurrency.is_some()),
+            ("timeout", self.timeout.is_some()),
+            ("retry_schedule", self.retry_schedule.is_some()),
+        ];
+        match operators.iter().find(|(_, is_given)| *is_given && owner.is_some()) {
+            Some((field, _)) => Err(Error::Forbidden(format!("{field}: a tenant's token cannot set it"))),
+            None => Ok(self),
+        }
+    }
+
     pub(super) fn parsed_url(&self) -> Result<Option<Url>> {
         let Some(text) = &self.url else { return Ok(None) };
         let url = Url::parse(text)

@@ -42,12 +42,16 @@ impl<'a> NewEvent<'a> {
         Self { event_type, payload, tenant: None, delay: None, idempotency_key: None }
     }
 
-    pub(crate) fn accept(self, backend: &Backend, trace: Option<TraceParent>) -> Result<Accepted> {
+    /// Refuses what the API would.
+    pub fn check(&self) -> Result<()> {
         if self.tenant == Some(Tenant::reserved()) {
             return Err(Error::invalid("tenant", "this one is reserved for Bullhook's own events"));
         }
-        json::check_size("payload", self.payload.get())?;
-        Ok(self.accept_as_ours(backend, trace))
+        json::check_size("payload", self.payload.get())
+    }
+
+    pub(crate) fn accept(self, backend: &Backend, trace: Option<TraceParent>) -> Result<Accepted> {
+        self.check().map(|()| self.accept_as_ours(backend, trace))
     }
 
     pub(super) fn accept_as_ours(self, backend: &Backend, trace: Option<TraceParent>) -> Accepted {

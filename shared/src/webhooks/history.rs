@@ -115,6 +115,8 @@ pub(crate) struct EventQuery {
     pub cursor: Option<Cursor>,
     #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<usize>,
+    #[serde(skip)]
+    pub search_time: Option<std::time::Duration>,
 }
 
 impl Webhooks {
@@ -132,8 +134,12 @@ impl Webhooks {
             let index =
                 query.tenant.as_ref().map_or_else(|| store.keys.events(), |tenant| store.keys.tenant_events(tenant));
             let type_name = query.event_type.as_ref().map(EventType::as_str);
-            let filter =
-                RecordFilter { type_name, lane: query.endpoint_id.as_ref().map(EndpointId::lane), state: query.state };
+            let filter = RecordFilter {
+                type_name,
+                lane: query.endpoint_id.as_ref().map(EndpointId::lane),
+                state: query.state,
+                search_time: query.search_time,
+            };
             store.find(&index, window, &filter).await?
         };
         let mut data = self.describe(store.records(&ids).await?).await?;

@@ -23,7 +23,7 @@ pub(crate) use self::{
     history::EventQuery,
     pacing::{LUA, Pacer, Rerun},
     publish::Publisher,
-    registry::Registry,
+    registry::{EndpointQuery, Registry},
     resend::Resend,
 };
 pub use self::{
@@ -31,7 +31,12 @@ pub use self::{
     event::NewEvent,
     history::{Delivery, Event, WaitingFor},
 };
-use crate::{backend::Backend, outbound::Guard};
+use crate::{
+    backend::Backend,
+    error::Result,
+    id::{EndpointId, RecordId, Tenant},
+    outbound::Guard,
+};
 
 /// The parts of the webhook sender.
 pub(crate) struct Webhooks {
@@ -55,5 +60,11 @@ impl Webhooks {
             pacer,
             registry,
         }
+    }
+
+    pub async fn send_test(&self, id: &EndpointId, owner: Option<&Tenant>) -> Result<RecordId> {
+        let endpoint = self.registry.get(id, owner).await?;
+        endpoint.check_enabled()?;
+        self.publisher.send_test(endpoint.tenant, id).await
     }
 }

@@ -3,6 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use moka::future::Cache;
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::{
     endpoint::{Destination, Endpoint, EndpointChange, EndpointStatus, LaneState, Settings},
@@ -13,11 +15,13 @@ use crate::{
     error::{Error, Result},
     id::{EndpointId, Label, Tenant, TypePattern},
     outbound::{Guard, SigningSecret},
-    store::{Page, Script, Window},
+    store::{Cursor, Page, Script, Window},
     time::{MINUTE, Timestamp},
 };
 
 const CACHED_BYTES: u64 = 12 * 1024 * 1024;
+/// The most endpoints that a tenant may have and still add one with its own token.
+const CUSTOMER_ENDPOINTS: u32 = 20;
 /// How often a change starts again because another came first.
 const TRIES: usize = 20;
 
@@ -30,6 +34,18 @@ pub(crate) struct Registry {
     pacer: Arc<Pacer>,
     guard: Arc<Guard>,
     destinations: Cache<EndpointId, Arc<Destination>>,
+}
+
+/// Which endpoints to list.
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct EndpointQuery {
+    tenant: Option<Tenant>,
+    #[param(value_type = Option<String>)]
+    cursor: Option<Cursor>,
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
 }
 
 struct Stored {
@@ -56,14 +72,14 @@ impl Registry {
     }
 
     /// Creates an endpoint, or updates the one that has its external id. The answer holds the secret.
-    pub async fn create(&self, change: &EndpointChange, most_endpoints: Option<u32>) -> Result<Endpoint> {
-        let config = &self.backend.config;
+    pub async fn create(&self, owner: Option<&Tenant>, change: EndpointChange) -> Result<Endpoint> {
+        let (change, config) = (&change.made_by(owner)?, &self.backend.config);
         let url = self.checked_url(change).await?.ok_or_else(|| Error::invalid("url", "it is required"))?;
         let tenant = change.tenant.clone().unwrap_or_default();
         let secret = change.secret.clone().unwrap_or_else(SigningSecret::random);
         let mut settings = Settings::new(tenant.clone(), url, secret, config);
         settings.apply(change, config)?;
-        let saving = Saving { status: change.status, most_endpoints };
+        let saving = Saving { status: change.status, most_endpoints: owner.map(|_| CUSTOMER_ENDPOINTS) };
         let new_id = EndpointId::random();
         for _ in 0..TRIES {
             let stored = match self.by_external_id(&tenant, settings.external_id.as_ref()).await? {
@@ -78,7 +94,8 @@ impl Registry {
         Err(contended())
     }
 
-    pub async fn update(&self, id: &EndpointId, owner: Option<&Tenant>, change: &EndpointChange) -> Result<Endpoint> {
+    pub async fn update(&self, id: &EndpointId, owner: Option<&Tenant>, change: EndpointChange) -> Result<Endpoint> {
+        let change = &change.made_by(owner)?;
         self.checked_url(change).await?;
         let saving = Saving { status: change.status, ..Saving::default() };
         self.modify(id, owner, &saving, |settings| settings.apply(change, &self.backend.config)).await.map(Into::into)
@@ -103,7 +120,12 @@ impl Registry {
         self.load_one(id, owner).await.map(Into::into)
     }
 
-    pub async fn list(&self, tenant: Option<&Tenant>, window: &Window) -> Result<Page<Endpoint>> {
+    pub async fn list(&self, owner: Option<&Tenant>, query: EndpointQuery) -> Result<Page<Endpoint>> {
+        let tenant = Tenant::within(owner, query.tenant)?;
+        self.page(tenant.as_ref(), &Window::new(None, None, query.cursor, query.limit)?).await
+    }
+
+    pub async fn page(&self, tenant: Option<&Tenant>, window: &Window) -> Result<Page<Endpoint>> {
         let keys = &self.backend.store.keys;
         let index = tenant.map_or_else(|| keys.endpoints(), |tenant| keys.tenant_endpoints(tenant));
         let Page { data: ids, next_cursor } = self.backend.store.page(&index, window).await?;
@@ -115,8 +137,13 @@ impl Registry {
         Ok(self.load(ids).await?.into_iter().map(Into::into).collect())
     }
 
+    pub async fn delete(&self, id: &EndpointId, owner: Option<&Tenant>) -> Result<()> {
+        let endpoint = self.get(id, owner).await?;
+        self.delete_all(&endpoint.tenant.clone(), &[endpoint]).await
+    }
+
     /// Deletes endpoints of one tenant, which cancels their backlogs.
-    pub async fn delete(&self, tenant: &Tenant, endpoints: &[Endpoint]) -> Result<()> {
+    pub async fn delete_all(&self, tenant: &Tenant, endpoints: &[Endpoint]) -> Result<()> {
         let mut call = self.backend.store.call(&DELETE);
         call.arg(tenant);
         for endpoint in endpoints {

@@ -8,7 +8,7 @@ local script = require('script')
 local delivery = record.delivery(script.take(2))
 if not delivery then
   return false
-elseif redis.call('HEXISTS', keys.claims, delivery.job) == 1 then
+elseif redis.call('HEXISTS', keys.job_claims, delivery.job) == 1 then
   return 'active'
 elseif delivery.state == 'waiting' then
   record.close(delivery, 'cancelled')

@@ -2,7 +2,7 @@
 local keys = require('keys')
 local script = require('script')
 
-local desk = { claims = require('claims').at(keys.claims) }
+local desk = { claims = require('claims').at(keys.job_claims) }
 
 function desk.run()
   desk.claims:save()

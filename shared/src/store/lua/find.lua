@@ -5,7 +5,6 @@ local keys = require('keys')
 local record = require('record')
 local script = require('script')
 
-local claims = require('claims').at(keys.claims)
 local index, highest, lowest = script.take(3)
 local wanted = script.number()
 local type_name, lane, state = script.take(3)
@@ -19,7 +18,8 @@ local function is_in_state(delivery)
   if state == '' or delivery.state ~= 'waiting' then
     return state == '' or state == delivery.state
   end
-  local is_active = (claims:holder(delivery.job) or 0) > 0
+  local claims = record.is_job(delivery.id) and keys.job_claims or keys.claims
+  local is_active = tonumber(redis.call('HGET', claims, delivery.job) or '0') > 0
   return state == (is_active and 'active' or delivery.place > script.now and 'delayed' or 'waiting')
 end
 

@@ -1,0 +1,57 @@
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+export SAM_CLI_TELEMETRY := 0
+export AWS_EC2_METADATA_DISABLED := true
+
+.PHONY: dev kitchen test tools lint lambda templates bench chaos redis npm
+
+## Run Bullhook here, with a private Redis and a demo receiver.
+dev: redis
+	cargo run --quiet --package bullhook-cli --no-default-features -- dev --demo
+
+## Run the food-ordering example.
+kitchen: redis
+	cargo run --quiet --package kitchen
+
+## Run the tests. Those that need `make tools lambda` say so and are skipped without it.
+test: redis npm
+	cargo build --workspace
+	cargo test --workspace -- --test-threads 4
+
+## Install the emulators, linters and other servers into .tools.
+tools:
+	scripts/get-tools.sh
+
+lint: npm
+	cargo fmt --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	cargo clippy --package bullhook --no-default-features -- -D warnings
+	luacheck --quiet shared/src
+	.tools/lua/bin/lua-language-server --check . --checklevel Warning --logpath .tools/lua/log
+	npx eslint
+	npx tsc
+	ruff check examples
+	mypy --strict --python-executable .tools/python/bin/python examples/receivers/verify.py
+	shellcheck scripts/*.sh .ci/run
+
+## Build the four functions for Lambda, into .aws-sam/build.
+lambda:
+	PATH="$(CURDIR)/.tools/lambda/bin:$$PATH" sam build
+
+templates:
+	scripts/check-templates.sh
+
+## Measure. ONLY="single redis" picks measures by the start of their names.
+bench: redis npm
+	cargo build --release --workspace
+	target/release/bench $(ONLY)
+
+## The long fault suite. SEED=7 picks another history.
+chaos: redis
+	CHAOS_EVENTS=1000000 CHAOS_FAULTS=200 CHAOS_SEED=$(or $(SEED),1) \
+		cargo test --release --workspace --test system -- chaos:: --nocapture
+
+redis:
+	@scripts/get-redis.sh
+
+npm:
+	@if command -v npm >/dev/null && [ ! -d node_modules ]; then npm ci --silent; fi

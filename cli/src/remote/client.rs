@@ -1,0 +1,173 @@
+//! Calls to the API.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use bullhook::{Page, Tenant, Timestamp};
+use reqwest::{Method, RequestBuilder, Response, Url};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use super::output::{say, table};
+use crate::dev;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "For commands that call the API")]
+pub struct Target {
+    /// The API's address, whose key is in BULLHOOK_API_KEY [default: the `bullhook dev` of this folder]
+    #[arg(long = "api", value_name = "URL", env = "BULLHOOK_URL", global = true)]
+    api: Option<Url>,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+/// What most lists and a replay can be narrowed by.
+#[derive(clap::Args, Default, Serialize)]
+pub struct Scope {
+    /// Only this tenant's
+    #[arg(long)]
+    tenant: Option<Tenant>,
+    /// From this time on: 2027-01-31T09:00:00Z, or 2h for two hours ago
+    #[arg(long, value_parser = time)]
+    since: Option<Timestamp>,
+    /// Up to this time
+    #[arg(long, value_parser = time)]
+    until: Option<Timestamp>,
+}
+
+fn time(text: &str) -> Result<Timestamp, String> {
+    let ago = |cause| text.parse::<bullhook::Span>().map_err(|_| format!("{cause}, or a duration such as 2h"));
+    text.parse().or_else(|cause: String| ago(cause).map(|span| Timestamp::now() - span.0))
+}
+
+pub struct Client {
+    pub url: Url,
+    pub wants_json: bool,
+    key: String,
+    http: reqwest::Client,
+}
+
+impl Client {
+    pub fn new(target: &Target) -> Result<Self> {
+        let key = bullhook::Settings::from_env().text("BULLHOOK_API_KEY").map(dev::first_key);
+        let (url, key) = match (&target.api, key, dev::find(Path::new(dev::HOME))) {
+            (Some(url), Some(key), _) => (url.clone(), key),
+            (Some(_), None, _) => bail!("BULLHOOK_API_KEY is not set"),
+            (None, key, Some((url, dev_key))) => (url, key.unwrap_or(dev_key)),
+            (None, Some(key), None) => ("http://127.0.0.1:8080".parse()?, key),
+            (None, None, None) => {
+                bail!("set BULLHOOK_URL and BULLHOOK_API_KEY, or start `bullhook dev` in this folder")
+            }
+        };
+        if !matches!(url.scheme(), "http" | "https") {
+            bail!("the API's address must start with https:// or http://");
+        }
+        let mut http =
+            reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(60));
+        if url.scheme() == "http" {
+            // Reading the system's certificates takes longer than a call does, and a proxy would see the key.
+            http = http.tls_certs_only([]).no_proxy();
+        }
+        Ok(Self { url, wants_json: target.json, key, http: http.build()? })
+    }
+
+    /// `path` is what follows `/v1`. Each part is escaped, since ids are typed by people.
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.url.clone();
+        url.path_segments_mut().expect("an HTTP address").pop_if_empty().push("v1").extend(path);
+        self.http.request(method, url).bearer_auth(&self.key)
+    }
+
+    pub fn get(&self, path: &[&str]) -> RequestBuilder {
+        self.request(Method::GET, path)
+    }
+
+    pub fn post(&self, path: &[&str]) -> RequestBuilder {
+        self.request(Method::POST, path)
+    }
+
+    /// A refusal becomes an error in the API's own words.
+    pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
+        #[derive(Deserialize)]
+        struct Problem {
+            detail: String,
+        }
+        let sent = request.send().await.map_err(reqwest::Error::without_url);
+        let response = sent.with_context(|| format!("no answer from {}", self.url))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        match response.json::<Problem>().await {
+            Ok(Problem { detail }) => bail!("{detail} ({status})"),
+            Err(_) => bail!("{} answered {status}", self.url),
+        }
+    }
+
+    pub async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let answer = self.open(request).await?.json().await;
+        answer.with_context(|| format!("{} does not answer as Bullhook does", self.url))
+    }
+
+    /// Prints the answer as it came for `--json`, and otherwise as `describe` puts it.
+    pub async fn show<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+        describe: impl FnOnce(&T) -> String,
+    ) -> Result<T> {
+        let raw: Box<RawValue> = self.fetch(request).await?;
+        let answer = serde_json::from_str(raw.get())?;
+        say(if self.wants_json { raw.get().into() } else { describe(&answer) })?;
+        Ok(answer)
+    }
+
+    pub async fn delete(&self, path: &[&str], outcome: &str) -> Result<()> {
+        self.open(self.request(Method::DELETE, path)).await?;
+        say(if self.wants_json { "{}" } else { outcome })
+    }
+
+    /// Prints up to `limit` entries, following cursors, since a page of a search may be short.
+    pub async fn list<T: DeserializeOwned, const N: usize>(
+        &self,
+        path: &str,
+        filters: &impl Serialize,
+        limit: u32,
+        headings: [&str; N],
+        row: impl Fn(T) -> [String; N],
+    ) -> Result<()> {
+        let mut all = Page::<Box<RawValue>> { data: Vec::new(), next_cursor: None };
+        loop {
+            let request = self.get(&[path]).query(filters).query(&[("cursor", all.next_cursor)]);
+            let wanted = (limit as usize - all.data.len()).min(1000);
+            let mut page: Page<_> = self.fetch(request.query(&[("limit", wanted)])).await?;
+            all.data.append(&mut page.data);
+            all.next_cursor = page.next_cursor;
+            if all.next_cursor.is_none() || all.data.len() >= limit as usize {
+                break;
+            }
+        }
+        if self.wants_json {
+            return say(serde_json::to_string(&all)?);
+        }
+        let rows = all.data.iter().map(|entry| serde_json::from_str(entry.get()).map(&row));
+        say(if all.data.is_empty() { "None.".into() } else { table(headings, rows.collect::<Result<_, _>>()?) })?;
+        if all.next_cursor.is_some() {
+            eprintln!("There may be more: raise --limit.");
+        }
+        Ok(())
+    }
+}
+
+/// How many entries to list.
+#[derive(clap::Args)]
+pub struct Limit {
+    /// The most to list, newest first
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: u32,
+}
+
+/// For an argument that is JSON. It is passed on as it was typed.
+pub fn raw_json(text: &str) -> Result<Box<RawValue>, String> {
+    RawValue::from_string(text.into()).map_err(|cause| format!("expected JSON, with text in double quotes: {cause}"))
+}

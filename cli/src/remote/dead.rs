@@ -1,0 +1,122 @@
+//! `bullhook dead`
+
+use anyhow::{Context, Result, ensure};
+use bullhook::{DeadLetter, EndpointId, Replayed};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    Client,
+    client::{Limit, Scope},
+    output::{attempts, facts, or_blank, say, when},
+};
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Options {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    list: List,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List dead letters (the default)
+    List(List),
+    /// Show one, with its payload and attempts
+    Show { id: String },
+    /// Put dead letters back to pending: by id, by filters, or all
+    Replay(Replay),
+    /// Give up on one
+    Delete { id: String },
+}
+
+#[derive(clap::Args, Serialize)]
+struct Filters {
+    #[command(flatten)]
+    #[serde(flatten)]
+    scope: Scope,
+    /// Only deliveries to this endpoint
+    #[arg(long = "endpoint")]
+    endpoint_id: Option<EndpointId>,
+    /// Only this processor's jobs
+    #[arg(long)]
+    processor: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct List {
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    most: Limit,
+}
+
+#[derive(clap::Args, Serialize)]
+struct Replay {
+    /// Dead letters' ids, or events'
+    ids: Option<Vec<String>>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    filters: Filters,
+    /// Needed if there is no id and no filter
+    #[arg(long)]
+    all: bool,
+    /// Only count them
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn run(client: &Client, options: Options) -> Result<()> {
+    match options.action.unwrap_or(Action::List(options.list)) {
+        Action::List(List { filters, most }) => {
+            client.list("dead-letters", &filters, most.limit, ["id", "what", "tenant", "reason", "died"], row).await
+        }
+        Action::Show { id } => client.show(client.get(&["dead-letters", &id]), describe).await.map(drop),
+        Action::Replay(request) => replay(client, &request).await,
+        Action::Delete { id } => client.delete(&["dead-letters", &id], "Deleted.").await,
+    }
+}
+
+async fn replay(client: &Client, request: &Replay) -> Result<()> {
+    let (mut body, mut done) = (json!(request), Replayed::default());
+    loop {
+        let step = client.fetch::<Replayed>(client.post(&["dead-letters", "replay"]).json(&body)).await;
+        let step = step.with_context(|| format!("stopped after replaying {}", done.replayed))?;
+        (done.matched, done.replayed) = (done.matched + step.matched, done.replayed + step.replayed);
+        let Some(cursor) = step.next_cursor else { break };
+        body["cursor"] = json!(cursor);
+    }
+    let Replayed { matched, replayed, .. } = done;
+    say(if client.wants_json { json!(done).to_string() } else { format!("{matched} matched, {replayed} replayed.") })?;
+    ensure!(matched >= request.ids.as_ref().map_or(0, Vec::len), "some of those ids are not dead letters");
+    ensure!(
+        request.dry_run || replayed == matched,
+        "the rest were pending already, or their endpoint is disabled or deleted"
+    );
+    Ok(())
+}
+
+fn row(letter: DeadLetter) -> [String; 5] {
+    [
+        letter.id,
+        or_blank(letter.event_type.or(letter.processor)),
+        letter.tenant.to_string(),
+        letter.reason,
+        when(letter.dead_at),
+    ]
+}
+
+fn describe(letter: &DeadLetter) -> String {
+    let summary = facts([
+        ("type", or_blank(letter.event_type.as_ref())),
+        ("endpoint", or_blank(letter.endpoint_id.as_ref())),
+        ("processor", or_blank(letter.processor.as_ref())),
+        ("tenant", letter.tenant.to_string()),
+        ("reason", letter.reason.clone()),
+        ("died", letter.dead_at.to_string()),
+        ("payload", or_blank(letter.payload.as_ref())),
+    ]);
+    format!("{summary}\n\n{}", attempts(&letter.attempts))
+}

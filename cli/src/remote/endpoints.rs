@@ -1,0 +1,155 @@
+//! `bullhook endpoints`
+
+use anyhow::Result;
+use bullhook::{EndpointId, Label, SigningSecret, Span, Tenant, TypePattern, webhooks::Endpoint};
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    Client,
+    client::Limit,
+    output::{facts, or_blank, when, word},
+    send::Stored,
+};
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Options {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    list: List,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List endpoints (the default)
+    List(List),
+    /// Add an endpoint, and print its secret
+    Add {
+        url: String,
+        /// Whose it is
+        #[arg(long)]
+        tenant: Option<Tenant>,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Show an endpoint, its backlog and its health
+    Show { id: EndpointId },
+    /// Change the settings that are given
+    Update {
+        id: EndpointId,
+        /// Its new address
+        #[arg(long)]
+        url: Option<String>,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Stop sending; it goes on collecting events
+    Pause { id: EndpointId },
+    /// Send again
+    Resume { id: EndpointId },
+    /// Send it a test event
+    Test { id: EndpointId },
+    /// Make a new secret; the old one signs as well for a day
+    RotateSecret { id: EndpointId },
+    /// Delete it, and cancel its backlog
+    Delete { id: EndpointId },
+}
+
+#[derive(clap::Args)]
+struct List {
+    /// Only this tenant's
+    #[arg(long)]
+    tenant: Option<Tenant>,
+    #[command(flatten)]
+    most: Limit,
+}
+
+#[derive(clap::Args, Serialize)]
+struct Settings {
+    /// Types and prefixes, such as 'order.*,user.created'
+    #[arg(long, value_delimiter = ',')]
+    event_types: Option<Vec<TypePattern>>,
+    /// Requests a second
+    #[arg(long)]
+    rate_limit: Option<serde_json::Number>,
+    /// Requests in flight
+    #[arg(long)]
+    concurrency: Option<u32>,
+    /// For the whole request, such as 15s
+    #[arg(long)]
+    timeout: Option<Span>,
+    /// Waits between attempts, such as 30s,2m,10m
+    #[arg(long, value_delimiter = ',')]
+    retry_schedule: Option<Vec<Span>>,
+    /// Your own name for it; adding it again then updates it
+    #[arg(long)]
+    external_id: Option<Label>,
+}
+
+#[derive(Deserialize)]
+struct Rotated {
+    secret: SigningSecret,
+}
+
+impl Settings {
+    /// Only what is given, since null would reset a setting.
+    fn with(&self, url: Option<String>, tenant: Option<Tenant>) -> Value {
+        let mut change = json!(self);
+        (change["url"], change["tenant"]) = (json!(url), json!(tenant));
+        change.as_object_mut().expect("a struct").retain(|_, value| !value.is_null());
+        change
+    }
+}
+
+pub async fn run(client: &Client, options: Options) -> Result<()> {
+    let one = |method, id: &EndpointId| client.request(method, &["endpoints", id.as_str()]);
+    let act = |id: &EndpointId, verb| client.post(&["endpoints", id.as_str(), verb]);
+    let request = match options.action.unwrap_or(Action::List(options.list)) {
+        Action::Add { url, tenant, settings } => client.post(&["endpoints"]).json(&settings.with(Some(url), tenant)),
+        Action::Update { id, url, settings } => one(Method::PATCH, &id).json(&settings.with(url, None)),
+        Action::Show { id } => one(Method::GET, &id),
+        Action::Pause { id } => act(&id, "pause"),
+        Action::Resume { id } => act(&id, "resume"),
+        Action::Test { id } => {
+            return client.show(act(&id, "test"), |event: &Stored| event.id.to_string()).await.map(drop);
+        }
+        Action::RotateSecret { id } => {
+            return client.show(act(&id, "rotate-secret"), |rotated: &Rotated| rotated.secret.expose()).await.map(drop);
+        }
+        Action::Delete { id } => return client.delete(&["endpoints", id.as_str()], "Deleted.").await,
+        Action::List(List { tenant, most }) => {
+            let headings = ["id", "tenant", "status", "health", "backlog", "url"];
+            return client.list("endpoints", &[("tenant", tenant)], most.limit, headings, row).await;
+        }
+    };
+    client.show(request, describe).await.map(drop)
+}
+
+fn row(endpoint: Endpoint) -> [String; 6] {
+    let Endpoint { id, tenant, status, health, backlog, url, .. } = endpoint;
+    [id.to_string(), tenant.to_string(), word(status), word(health.state), backlog.to_string(), url]
+}
+
+fn describe(endpoint: &Endpoint) -> String {
+    let Endpoint { health, rate_limit, concurrency, timeout, .. } = endpoint;
+    let failures = health
+        .last_failure
+        .as_ref()
+        .map(|code| format!("{} in a row, the last with {code}", health.consecutive_failures));
+    facts([
+        ("id", endpoint.id.to_string()),
+        ("url", endpoint.url.clone()),
+        ("tenant", endpoint.tenant.to_string()),
+        ("status", word(endpoint.status)),
+        ("health", word(health.state)),
+        ("failures", or_blank(failures)),
+        ("held until", or_blank(health.held_until.map(when))),
+        ("backlog", endpoint.backlog.to_string()),
+        ("event types", endpoint.event_types.iter().map(TypePattern::as_str).collect::<Vec<_>>().join(", ")),
+        ("limits", format!("{rate_limit} a second, {concurrency} at once, {timeout} each")),
+        ("secret", or_blank(endpoint.secret.as_ref().map(SigningSecret::expose))),
+    ])
+}

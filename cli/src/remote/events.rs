@@ -1,0 +1,86 @@
+//! `bullhook events`
+
+use anyhow::Result;
+use bullhook::{EndpointId, EventType, Label, RecordId, webhooks::Event};
+use serde::Serialize;
+
+use super::{
+    Client,
+    client::{Limit, Scope},
+    output::{attempts, facts, or_blank, when, word},
+};
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Options {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    list: List,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List events (the default)
+    List(List),
+    /// Show an event, its attempts and why it waits
+    Show { id: RecordId },
+}
+
+#[derive(clap::Args, Serialize)]
+struct List {
+    #[command(flatten)]
+    #[serde(flatten)]
+    scope: Scope,
+    /// Only those with a delivery to this endpoint
+    #[arg(long = "endpoint")]
+    endpoint_id: Option<EndpointId>,
+    /// Only this type
+    #[arg(long = "type", value_name = "TYPE")]
+    #[serde(rename = "type")]
+    event_type: Option<EventType>,
+    /// waiting, active, delayed, completed, dead or cancelled
+    #[arg(long)]
+    state: Option<String>,
+    /// Only the one that was posted with this key
+    #[arg(long)]
+    idempotency_key: Option<Label>,
+    #[command(flatten)]
+    #[serde(skip)]
+    most: Limit,
+}
+
+pub async fn run(client: &Client, options: Options) -> Result<()> {
+    match options.action.unwrap_or(Action::List(options.list)) {
+        Action::List(list) => {
+            client.list("events", &list, list.most.limit, ["id", "type", "tenant", "deliveries", "posted"], row).await
+        }
+        Action::Show { id } => client.show(client.get(&["events", id.as_str()]), describe).await.map(drop),
+    }
+}
+
+fn row(event: Event) -> [String; 5] {
+    let states: std::collections::BTreeSet<_> =
+        event.deliveries.iter().map(|delivery| delivery.state.as_str()).collect();
+    let states = if states.is_empty() { "none".into() } else { Vec::from_iter(states).join(", ") };
+    [event.id.to_string(), event.event_type, event.tenant.to_string(), states, when(event.created_at)]
+}
+
+fn describe(event: &Event) -> String {
+    let mut parts = vec![facts([
+        ("type", event.event_type.clone()),
+        ("tenant", event.tenant.to_string()),
+        ("posted", event.created_at.to_string()),
+        ("note", or_blank(event.note.as_ref())),
+        ("payload", event.payload.to_string()),
+    ])];
+    for delivery in &event.deliveries {
+        let summary = facts([
+            (delivery.endpoint_id.as_str(), word(delivery.state)),
+            ("waiting for", word(delivery.waiting_for)),
+            ("next attempt", or_blank(delivery.next_attempt_at.map(when))),
+        ]);
+        parts.push(format!("{summary}\n{}", attempts(&delivery.attempts)));
+    }
+    parts.join("\n\n")
+}

@@ -1,0 +1,66 @@
+//! The commands that operate a running Bullhook through its API.
+
+mod client;
+mod dead;
+mod endpoints;
+mod events;
+mod jobs;
+mod listen;
+mod operations;
+mod output;
+mod send;
+mod tail;
+
+use anyhow::Result;
+
+use self::client::Client;
+pub use self::{
+    client::Target,
+    listen::{Received, receiver},
+    output::{plain, say},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Post one event, or a JSON Lines file of them
+    Send(send::Options),
+    /// List events, or show one with its attempts
+    Events(events::Options),
+    /// List, add and change endpoints
+    Endpoints(endpoints::Options),
+    /// List, add and cancel jobs
+    Jobs(jobs::Options),
+    /// List, replay and delete dead letters
+    Dead(dead::Options),
+    /// Show the deployment's figures
+    Stats,
+    /// Print state changes as they happen
+    Tail(tail::Options),
+    /// Receive webhooks on this machine, verify them and print them
+    Listen(listen::Options),
+    /// Check Redis, the keys, the broker and the drain, and say how to fix what is wrong
+    Doctor,
+    /// Encrypt stored data again under the first key, and say when the others can go
+    Rekey,
+    /// Print a link that signs a tenant in to its portal
+    Portal(operations::Portal),
+}
+
+impl Command {
+    pub async fn run(self, target: Target) -> Result<()> {
+        let client = || Client::new(&target);
+        match self {
+            Self::Send(options) => send::run(&client()?, options).await,
+            Self::Events(options) => events::run(&client()?, options).await,
+            Self::Endpoints(options) => endpoints::run(&client()?, options).await,
+            Self::Jobs(options) => jobs::run(&client()?, options).await,
+            Self::Dead(options) => dead::run(&client()?, options).await,
+            Self::Stats => operations::stats(&client()?).await,
+            Self::Tail(options) => tail::run(&client()?, options).await,
+            Self::Listen(options) => listen::run(&target, options).await,
+            Self::Doctor => operations::doctor(&client()?).await,
+            Self::Rekey => operations::rekey(&client()?).await,
+            Self::Portal(options) => operations::portal(&client()?, options).await,
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! `bullhook stats`, `doctor`, `rekey` and `portal`
+
+use anyhow::{Context, Result, bail, ensure};
+use bullhook::{Check, Grade, Rekeyed, Span, Stats, Tenant};
+use serde_json::{Value, json};
+
+use super::{
+    Client,
+    output::{columns, facts, or_blank, say, table, when, word},
+};
+
+#[derive(clap::Args)]
+pub struct Portal {
+    tenant: Tenant,
+    /// How long the link works
+    #[arg(long, default_value = "1h")]
+    expires_in: Span,
+}
+
+pub async fn stats(client: &Client) -> Result<()> {
+    let describe = |stats: &Stats| {
+        let queues = stats.queues.iter().map(|(name, size)| {
+            [name.clone(), size.waiting.to_string(), size.active.to_string(), size.delayed.to_string()]
+        });
+        let limit = stats.redis.maxmemory.map(|limit| format!(" of {} MiB", limit >> 20));
+        let figures = facts([
+            ("jobs a second", format!("{:.1}", stats.jobs_per_second)),
+            ("failure rate", format!("{:.1}%", stats.failure_rate * 100.0)),
+            ("mean latency", format!("{:.0} ms", stats.latency_ms)),
+            ("longest wait", format!("{:.1} s", stats.oldest_due_seconds)),
+            ("dead letters", stats.dead_letters.to_string()),
+            (
+                "ever",
+                format!(
+                    "{} completed, {} retried, {} stalled",
+                    stats.totals.completed, stats.totals.retried, stats.totals.stalled
+                ),
+            ),
+            ("Redis memory", format!("{} MiB{}", stats.redis.used_memory.unwrap_or_default() >> 20, or_blank(limit))),
+            ("last drain", stats.last_drain_at.map_or("never".into(), when)),
+        ]);
+        format!("{}\n\n{figures}", table(["queue", "waiting", "active", "delayed"], queues.collect()))
+    };
+    client.show(client.get(&["stats"]), describe).await.map(drop)
+}
+
+pub async fn doctor(client: &Client) -> Result<()> {
+    let describe = |checks: &Vec<Check>| {
+        columns(checks.iter().flat_map(|check| {
+            let fix = check.fix.as_ref().map(|fix| [String::new(), String::new(), format!("Fix: {fix}")]);
+            [[word(check.grade), check.name.clone(), check.finding.clone()]].into_iter().chain(fix)
+        }))
+    };
+    let checks =
+        client.show(client.post(&["doctor"]), describe).await.context("check BULLHOOK_URL and BULLHOOK_API_KEY")?;
+    ensure!(checks.iter().all(|check| check.grade != Grade::Fail), "a check failed");
+    Ok(())
+}
+
+pub async fn rekey(client: &Client) -> Result<()> {
+    let mut reencrypted = 0;
+    let rekeyed = loop {
+        let step = client.fetch::<Rekeyed>(client.post(&["rekey"])).await.context("run this again to go on")?;
+        reencrypted += step.reencrypted;
+        if step.done {
+            break Rekeyed { reencrypted, ..step };
+        }
+        eprintln!("{reencrypted} values so far");
+    };
+    let verdict = if rekeyed.old_keys_can_go { " The old keys can go." } else { "" };
+    say(if client.wants_json {
+        json!(rekeyed).to_string()
+    } else {
+        format!("Values encrypted again: {reencrypted}.{verdict}")
+    })?;
+    match rekeyed.broker_messages {
+        Some(0) => Ok(()),
+        Some(count) => bail!("keep the old keys: messages on the broker, dead ones too, may need them ({count} now)"),
+        None => bail!("keep the old keys until the broker holds no message from before the change, dead ones included"),
+    }
+}
+
+pub async fn portal(client: &Client, options: Portal) -> Result<()> {
+    let request =
+        client.post(&["tenants", options.tenant.as_str(), "tokens"]).json(&json!({ "expires_in": options.expires_in }));
+    let link =
+        |answer: &Value| format!("{}/ui#token={}", client.url.as_str().trim_end_matches('/'), word(&answer["token"]));
+    client.show(request, link).await.map(drop)
+}

@@ -1,0 +1,77 @@
+variable "name" {
+  description = "Names the resources, and is the namespace in Redis."
+  type        = string
+  default     = "bullhook"
+}
+
+variable "redis_url" {
+  description = "Your own Redis. With none, a Valkey cluster is created, with its network and a NAT gateway."
+  type        = string
+  default     = null
+  sensitive   = true
+}
+
+variable "network" {
+  description = "If your Redis is private: subnets that reach both it and the internet, and security groups."
+  type        = object({ subnet_ids = list(string), security_group_ids = list(string) })
+  default     = null
+}
+
+variable "cache_node_type" {
+  description = "For the cluster that is created."
+  type        = string
+  default     = "cache.t4g.micro"
+}
+
+variable "architecture" {
+  description = "x86_64 or arm64."
+  type        = string
+  default     = "x86_64"
+
+  validation {
+    condition     = contains(["x86_64", "arm64"], var.architecture)
+    error_message = "Expected x86_64 or arm64."
+  }
+}
+
+variable "memory_size" {
+  description = "Megabytes for each function. CPU grows with it."
+  type        = number
+  default     = 256
+}
+
+variable "drain_schedule" {
+  description = "When the drain runs."
+  type        = string
+  default     = "rate(1 minute)"
+}
+
+variable "drain_silent_minutes" {
+  description = "Alert when no drain has run for this long. Keep it above the schedule's interval."
+  type        = number
+  default     = 5
+}
+
+variable "max_shifts" {
+  description = "How far a backlog may scale out."
+  type        = number
+  default     = 4
+}
+
+variable "log_retention_days" {
+  description = "How long CloudWatch keeps the logs."
+  type        = number
+  default     = 14
+}
+
+variable "alert_email" {
+  description = "Subscribed to the alerts' topic."
+  type        = string
+  default     = null
+}
+
+variable "settings" {
+  description = "Any other settings from docs/settings.md. They are plain text, so no keys."
+  type        = map(string)
+  default     = {}
+}

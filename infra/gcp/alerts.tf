@@ -1,0 +1,95 @@
+locals {
+  # The drain logs one such line each time that it runs.
+  metrics_line = "resource.labels.service_name=\"${var.name}-drain\" AND jsonPayload.message=\"metrics\""
+
+  charted = toset([
+    "queue_waiting", "queue_active", "queue_delayed", "oldest_due_seconds", "jobs_per_second", "failure_rate", "retries",
+    "dead_letters", "stalled_jobs", "latency_ms", "redis_memory_ratio",
+  ])
+
+  # Each fires when its field is over the threshold in more than `lines` lines within ten minutes.
+  alerts = {
+    high-failure-rate    = { metric = "failure_rate", over = 0.25, lines = 5 }
+    backlog-spike        = { metric = "oldest_due_seconds", over = 300, lines = 4 }
+    worker-crash         = { metric = "stalled_jobs", over = 0, lines = 0 }
+    dead-letters-growing = { metric = "dead_lettered", over = 0, lines = 1 }
+    redis-nearly-full    = { metric = "redis_memory_ratio", over = 0.7, lines = 0 }
+    endpoint-disabled    = { metric = "endpoints_disabled", over = 0, lines = 0 }
+    drain-silent         = { metric = "drain_heartbeat", over = 0, lines = null }
+  }
+}
+
+# Log-based metrics have no gauges, so each value is a distribution.
+resource "google_logging_metric" "charted" {
+  for_each = local.charted
+
+  name            = "${var.name}/${each.key}"
+  filter          = local.metrics_line
+  value_extractor = "EXTRACT(jsonPayload.${each.key})"
+  depends_on      = [google_project_service.this]
+
+  metric_descriptor {
+    metric_kind = "DELTA"
+    value_type  = "DISTRIBUTION"
+  }
+
+  bucket_options {
+    exponential_buckets {
+      num_finite_buckets = 64
+      growth_factor      = 1.5
+      scale              = 0.001
+    }
+  }
+}
+
+# Buckets blur a threshold, so alerts count the lines that cross it.
+resource "google_logging_metric" "alerting" {
+  for_each = local.alerts
+
+  name       = "${var.name}/${each.key}"
+  filter     = "${local.metrics_line} AND jsonPayload.${each.value.metric}>${each.value.over}"
+  depends_on = [google_project_service.this]
+
+  metric_descriptor {
+    metric_kind = "DELTA"
+    value_type  = "INT64"
+  }
+}
+
+resource "google_monitoring_alert_policy" "this" {
+  for_each = local.alerts
+
+  display_name          = "${var.name} ${each.key}"
+  combiner              = "OR"
+  notification_channels = google_monitoring_notification_channel.email[*].id
+
+  documentation {
+    content = "See docs/runbook.md#${each.key}"
+  }
+
+  # With no count of lines, an alert fires when there have been none.
+  conditions {
+    display_name = each.key
+    condition_threshold {
+      filter                  = "resource.type=\"cloud_run_revision\" AND metric.type=\"logging.googleapis.com/user/${google_logging_metric.alerting[each.key].name}\""
+      comparison              = each.value.lines == null ? "COMPARISON_LT" : "COMPARISON_GT"
+      threshold_value         = coalesce(each.value.lines, 1)
+      duration                = "60s"
+      evaluation_missing_data = each.value.lines == null ? "EVALUATION_MISSING_DATA_ACTIVE" : "EVALUATION_MISSING_DATA_INACTIVE"
+
+      aggregations {
+        alignment_period     = "${60 * (each.value.lines == null ? var.drain_silent_minutes : 10)}s"
+        per_series_aligner   = "ALIGN_SUM"
+        cross_series_reducer = "REDUCE_SUM"
+      }
+    }
+  }
+}
+
+resource "google_monitoring_notification_channel" "email" {
+  count = var.alert_email == null ? 0 : 1
+
+  type       = "email"
+  labels     = { email_address = var.alert_email }
+  depends_on = [google_project_service.this]
+}

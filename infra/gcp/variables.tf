@@ -1,0 +1,71 @@
+variable "project" {
+  description = "The project's id."
+  type        = string
+}
+
+variable "region" {
+  description = "Where everything runs."
+  type        = string
+  default     = "us-central1"
+}
+
+variable "name" {
+  description = "Names the resources, and is the namespace in Redis. At most 22 characters."
+  type        = string
+  default     = "bullhook"
+}
+
+variable "image" {
+  description = "An image built from the Dockerfile. With none, Cloud Build makes one from this checkout."
+  type        = string
+  default     = null
+}
+
+variable "redis_url" {
+  description = "Your own Redis. With none, a Memorystore instance is created, with its network."
+  type        = string
+  default     = null
+  sensitive   = true
+}
+
+variable "network" {
+  description = "If your Redis is private: the network and the subnetwork, of /26 or larger, that reach it."
+  type        = object({ network = string, subnetwork = string })
+  default     = null
+}
+
+variable "redis_memory_gb" {
+  description = "For the instance that is created."
+  type        = number
+  default     = 1
+}
+
+variable "drain_schedule" {
+  description = "When the drain runs, as cron."
+  type        = string
+  default     = "* * * * *"
+}
+
+variable "drain_silent_minutes" {
+  description = "Alert when no drain has run for this long. Keep it above the schedule's interval."
+  type        = number
+  default     = 5
+}
+
+variable "max_shifts" {
+  description = "How far a backlog may scale out."
+  type        = number
+  default     = 4
+}
+
+variable "alert_email" {
+  description = "Where alerts are sent."
+  type        = string
+  default     = null
+}
+
+variable "settings" {
+  description = "Any other settings from docs/settings.md. They are plain text, so no keys."
+  type        = map(string)
+  default     = {}
+}

@@ -1,0 +1,6 @@
+//! Bullhook on one machine, with a Redis of its own: for `bullhook dev`, and for testing processors.
+
+mod kit;
+mod private_redis;
+
+pub use self::{kit::Kit, private_redis::PrivateRedis};

@@ -1,0 +1,144 @@
+//! Checks of how a deployment is set up, each with its fix.
+
+use std::time::Duration;
+
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Monitor, RedisFacts, Stats};
+use crate::time::{MINUTE, Timestamp};
+
+/// One thing that was looked at.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Check {
+    /// What it is about.
+    pub name: String,
+    /// How it stands.
+    pub grade: Grade,
+    /// What was seen.
+    pub finding: String,
+    /// What to do, unless it is fine.
+    pub fix: Option<String>,
+}
+
+/// How a check came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Grade {
+    /// Fine.
+    Ok,
+    /// It works, with a risk.
+    Warn,
+    /// Work is, or will be, refused, late or lost.
+    Fail,
+}
+
+impl Check {
+    fn new(name: &str, finding: impl ToString) -> Self {
+        Self { name: name.into(), grade: Grade::Ok, finding: finding.to_string(), fix: None }
+    }
+
+    /// The first that applies stands.
+    fn or(self, grade: Grade, applies: bool, fix: &str) -> Self {
+        if applies && self.grade == Grade::Ok { Self { grade, fix: Some(fix.into()), ..self } } else { self }
+    }
+}
+
+impl Monitor {
+    pub async fn checks(&self) -> Vec<Check> {
+        let (stats, broker) = tokio::join!(self.stats(), self.check_broker());
+        let mut checks = match &stats {
+            Ok(stats) => check_redis(&stats.redis),
+            // An eviction policy, a format or a key that is refused comes with its own fix.
+            Err(refusal) => vec![Check::new("redis", refusal).or(
+                Grade::Fail,
+                true,
+                "do as that says; if it cannot connect, check REDIS_URL, the password and the network between the two",
+            )],
+        };
+        checks.extend([self.check_keys(), broker]);
+        checks.extend(stats.as_ref().map(check_drain));
+        checks
+    }
+
+    fn check_keys(&self) -> Check {
+        let config = &self.backend.config;
+        let (api, send, encryption) = (&config.api_keys, &config.send_keys, &config.encryption_keys);
+        let all: Vec<_> = api.iter().chain(send).chain(encryption).map(ExposeSecret::expose_secret).collect();
+        let is_shared = all.iter().collect::<std::collections::HashSet<_>>().len() < all.len();
+        Check::new(
+            "keys",
+            format_args!("{} for the API, {} for sending, {} for encryption", api.len(), send.len(), encryption.len()),
+        )
+        .or(Grade::Warn, is_shared, "one key serves twice: make each its own with `openssl rand -hex 32`")
+        .or(
+            Grade::Warn,
+            encryption.len() > 1,
+            "finish the rotation: run `bullhook rekey`, then remove the old keys",
+        )
+    }
+
+    /// A wake-up is harmless, and needs the same permission as a request that Redis could not take.
+    async fn check_broker(&self) -> Check {
+        let Some(broker) = &self.backend.broker else {
+            return Check::new(
+                "broker",
+                "none, so a resident worker or the drain does the work, and a Redis outage means 503",
+            );
+        };
+        match broker.wake(Duration::ZERO).await {
+            Ok(()) => Check::new("broker", "it took a wake-up"),
+            Err(cause) => Check::new("broker", cause).or(
+                Grade::Fail,
+                true,
+                "check BULLHOOK_SQS_URL or BULLHOOK_PUBSUB_TOPIC, and that the function may send to it",
+            ),
+        }
+    }
+}
+
+fn check_redis(redis: &RedisFacts) -> Vec<Check> {
+    let (version, policy) =
+        (redis.version.as_deref().unwrap_or("not told"), redis.maxmemory_policy.as_deref().unwrap_or("not told"));
+    let is_old = version.split('.').next().and_then(|major| major.parse::<u32>().ok()).is_some_and(|major| major < 7);
+    let (has_file, replicas) = (redis.aof_enabled == Some(true), redis.connected_replicas.unwrap_or_default());
+    let limit = redis.maxmemory.map_or("no limit".into(), |limit| format!("a limit of {} MiB", limit >> 20));
+    vec![
+        Check::new("version", version).or(Grade::Fail, is_old, "upgrade to Redis or Valkey 7 or later"),
+        Check::new("eviction", policy).or(Grade::Warn, policy != "noeviction", "set maxmemory-policy to noeviction"),
+        Check::new(
+            "persistence",
+            format_args!("append-only file: {}; replicas: {replicas}", if has_file { "on" } else { "off" }),
+        )
+        .or(
+            Grade::Fail,
+            !has_file && replicas == 0,
+            "a restart of Redis would lose work: set appendonly yes and appendfsync always, or add a replica",
+        ),
+        Check::new("memory", format_args!("{} MiB in use, with {limit}", redis.used_memory.unwrap_or_default() >> 20))
+            .or(
+                Grade::Fail,
+                redis.memory_share > 0.7,
+                "new work is about to be refused: raise maxmemory, or clear the backlog and the dead letters",
+            )
+            .or(
+                Grade::Warn,
+                redis.maxmemory.is_none(),
+                "set maxmemory, so that new work is refused before the machine runs out",
+            ),
+    ]
+}
+
+fn check_drain(stats: &Stats) -> Check {
+    let now = Timestamp::now();
+    Check::new(
+        "drain",
+        stats.last_drain_at.map_or("it has never run".into(), |at| format!("it last ran {}", at.relative_to(now))),
+    )
+    .or(
+        Grade::Fail,
+        stats.last_drain_at.is_none_or(|at| now.since(at) > 15 * MINUTE),
+        "enable the drain function's schedule and read its log, or run `bullhook serve`",
+    )
+}

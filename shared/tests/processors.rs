@@ -1,0 +1,107 @@
+//! Processors in Rust, through the test kit.
+
+use std::{
+    sync::{
+        Arc, Barrier,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::{Duration, Instant},
+};
+
+use bullhook::{
+    Span, State,
+    jobs::{Job, Outcome, Processor, ProcessorSettings, Processors},
+    local::Kit,
+};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Order {
+    Double(u32),
+    FailOnce,
+    SnoozeOnce,
+    GiveUp,
+    Panic,
+    Hang,
+}
+
+#[derive(Default)]
+struct Obedient {
+    has_snoozed: AtomicBool,
+}
+
+impl Processor for Obedient {
+    const NAME: &str = "obedient";
+    type Arguments = Order;
+
+    fn settings(&self) -> ProcessorSettings {
+        ProcessorSettings { retry: 2, timeout: Span(Duration::from_secs(2)), ..ProcessorSettings::default() }
+    }
+
+    async fn process(&self, job: Job<Order>) -> Outcome {
+        match job.arguments {
+            Order::Double(number) => Outcome::done(2 * number),
+            Order::FailOnce if job.attempt == 1 => Outcome::retry("not yet"),
+            Order::SnoozeOnce if !self.has_snoozed.swap(true, SeqCst) => Outcome::Snooze(Duration::from_millis(300)),
+            Order::FailOnce | Order::SnoozeOnce => Outcome::done(job.attempt),
+            Order::GiveUp => Outcome::give_up("hopeless"),
+            Order::Panic => panic!("out of cheese"),
+            Order::Hang => std::future::pending().await,
+        }
+    }
+}
+
+/// Holds its thread until the test has passed the barrier twice.
+struct Blocking(Arc<Barrier>);
+
+impl Processor for Blocking {
+    const NAME: &str = "blocking";
+    type Arguments = ();
+
+    async fn process(&self, _: Job<()>) -> Outcome {
+        self.0.wait();
+        self.0.wait();
+        Outcome::done(())
+    }
+}
+
+#[tokio::test]
+async fn each_outcome_a_panic_and_a_timeout_end_as_they_should_side_by_side() {
+    let kit = Kit::start(Processors::new().with(Obedient::default())).await.unwrap();
+    let cases = [
+        (serde_json::json!({ "double": 21 }), State::Completed, 1, "42"),
+        ("fail_once".into(), State::Completed, 2, "2"),
+        ("give_up".into(), State::Dead, 1, "hopeless"),
+        ("panic".into(), State::Dead, 2, "out of cheese"),
+        ("hang".into(), State::Dead, 2, "not done within 2s"),
+    ];
+    futures::future::join_all(cases.iter().map(async |(order, state, attempts, words)| {
+        let job = kit.run::<Obedient>(order).await.unwrap();
+        assert_eq!((job.state, job.attempts_made), (*state, *attempts), "{order}");
+        assert!(job.error.as_deref().unwrap_or(job.result.get()).contains(words), "{job:?}");
+    }))
+    .await;
+
+    let began = Instant::now();
+    assert_eq!(kit.run::<Obedient>("snooze_once").await.unwrap().result.get(), "1", "a snooze spends no attempt");
+    assert!(began.elapsed() >= Duration::from_millis(299));
+    let misfit = kit.run::<Obedient>(serde_json::json!({ "double": "two" })).await.unwrap_err();
+    assert!(misfit.to_string().starts_with("arguments.double: "), "{misfit}");
+}
+
+#[tokio::test]
+async fn a_processor_that_blocks_its_thread_holds_up_no_other() {
+    let barrier = Arc::new(Barrier::new(2));
+    let kit = Kit::start(Processors::new().with(Obedient::default()).with(Blocking(barrier.clone()))).await.unwrap();
+    let pass = async || {
+        let barrier = barrier.clone();
+        tokio::task::spawn_blocking(move || barrier.wait()).await.unwrap();
+    };
+    let meanwhile = async {
+        pass().await;
+        assert_eq!(kit.run::<Obedient>("fail_once").await.unwrap().state, State::Completed);
+        pass().await;
+    };
+    assert_eq!(tokio::join!(kit.run::<Blocking>(()), meanwhile).0.unwrap().attempts_made, 1);
+}

@@ -1,0 +1,226 @@
+//! Faults at random, under load, and then the books must balance. `make chaos` runs it long.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    sync::Arc,
+};
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use reqwest::Method;
+use rig::{
+    Action, Answer, Api, Broker, Deployment, Proxy, Receiver, Redis, Reply, Service, Settings, Signal, millis, until,
+};
+use serde_json::json;
+use tokio::time::sleep;
+
+const ROLES: [&str; 6] = ["enqueue", "enqueue", "deliver", "deliver", "drain", "worker"];
+const TENANTS: usize = 4;
+const CONCURRENCY: usize = 20;
+const BATCH: usize = 50;
+
+fn setting(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+/// One event in 200 is always refused, and one in 10 at first. One in 100 is for an endpoint that is deleted at the end.
+fn fate(number: usize) -> &'static str {
+    match number {
+        _ if number % 200 == 7 => "dead",
+        _ if number % 100 == 3 => "cancelled",
+        _ => "completed",
+    }
+}
+
+struct World {
+    deployment: RefCell<Option<Deployment>>,
+    settings: Settings,
+    proxy: Proxy,
+    broker: Broker,
+    services: RefCell<Vec<Service>>,
+}
+
+impl World {
+    /// Every second process has a clock that is 5 s fast, where libfaketime is installed.
+    async fn start(&self, index: usize) -> Service {
+        let faketime = rig::workspace().join(".tools/libfaketime.so");
+        let settings = match index % 2 == 1 && faketime.exists() {
+            true => self
+                .settings
+                .with("LD_PRELOAD", faketime.display())
+                .with("FAKETIME", "+5s")
+                .with("FAKETIME_DONT_FAKE_MONOTONIC", 1),
+            false => self.settings.clone(),
+        };
+        if ROLES[index] == "worker" { settings.worker().await } else { settings.function(ROLES[index]).await }
+    }
+
+    fn api(&self, index: usize) -> Api {
+        self.services.borrow()[index].api.clone()
+    }
+
+    async fn cause_fault(&self, random: &mut StdRng) -> &'static str {
+        let (index, pause) = (random.random_range(0..ROLES.len()), millis(random.random_range(200..2500)));
+        let mut deployment = self.deployment.take().unwrap();
+        let redis = &mut deployment.redis;
+        let fault = ["kill", "kill", "kill", "freeze", "restart", "hang", "slow", "flush", "drop", "lose", "broker"]
+            [random.random_range(0..11)];
+        match fault {
+            "kill" => {
+                self.services.borrow_mut()[index].process.kill();
+                let successor = self.start(index).await;
+                self.services.borrow_mut()[index] = successor;
+                self.broker.push_to(&[&self.api(2), &self.api(3)]);
+            }
+            "freeze" | "hang" => {
+                let signal = |signal| {
+                    if fault == "hang" {
+                        redis.process.signal(signal)
+                    } else {
+                        self.services.borrow()[index].process.signal(signal)
+                    }
+                };
+                signal(Signal::SIGSTOP);
+                // Now and then for longer than a lock lasts.
+                sleep(if fault == "freeze" && random.random_ratio(1, 8) { millis(11_000) } else { pause }).await;
+                signal(Signal::SIGCONT);
+            }
+            "restart" => redis.restart().await,
+            "flush" => redis.query(("SCRIPT", "FLUSH")).await,
+            "drop" => redis.query(("CLIENT", "KILL", "TYPE", "normal")).await,
+            "broker" => self.broker.state.lock().is_unreliable ^= true,
+            _ => {
+                let mut lost = 0;
+                self.proxy.now_with(move |_, is_reply| match fault {
+                    "slow" => Action::Delay(millis(100)),
+                    _ if is_reply && lost < 3 => (lost += 1, Action::Cut).1,
+                    _ => Action::Pass,
+                });
+                sleep(pause).await;
+                self.proxy.now_with(|_, _| Action::Pass);
+            }
+        }
+        self.deployment.replace(Some(deployment));
+        fault
+    }
+
+    /// As a careful producer does: with idempotency keys, again and again until it is answered 202.
+    async fn post(&self, numbers: std::ops::Range<usize>) -> Vec<String> {
+        let event = |number| json!({ "type": fate(number), "tenant": (number % TENANTS).to_string(), "payload": number, "idempotency_key": number.to_string() });
+        let batch = json!({ "events": numbers.map(event).collect::<Vec<_>>() });
+        let post = async || {
+            let request =
+                self.api(rand::random_range(0..2)).request(Method::POST, "/v1/events/batch").timeout(millis(5000));
+            let answer = Answer::try_to(request.json(&batch)).await.ok().filter(|answer| answer.status != 503)?;
+            serde_json::from_value(answer.expect(202)["ids"].take()).ok()
+        };
+        rig::eventually("a 202", post).await
+    }
+}
+
+#[tokio::test]
+async fn every_accepted_event_ends_delivered_dead_or_cancelled() {
+    let (events, faults) = (setting("CHAOS_EVENTS", 10_000), setting("CHAOS_FAULTS", 22));
+    let mut random = StdRng::seed_from_u64(setting("CHAOS_SEED", 1) as u64);
+    let deployment = Deployment::on(Redis::with("appendonly yes\nappendfsync always").await);
+    let (proxy, broker) = (Proxy::to(deployment.redis.port), Broker::start());
+    let settings = broker.as_broker_of(&deployment).with("REDIS_URL", proxy.redis_url()).with("BULLHOOK_SHIFT", "20s");
+    let settings = settings.with("BULLHOOK_HISTORY_LIMIT", 2 * events).with("BULLHOOK_BREAKER_FAILURES", events);
+    let world = World { deployment: Some(deployment).into(), settings, proxy, broker, services: RefCell::default() };
+    world.services.replace(join_all((0..ROLES.len()).map(|index| world.start(index))).await);
+    world.broker.push_to(&[&world.api(2), &world.api(3)]);
+
+    let successes = Arc::new(Mutex::new(vec![0usize; events]));
+    let counted = successes.clone();
+    let receiver = Receiver::with(move |request| {
+        let number = request.json().as_u64().unwrap() as usize;
+        let fails = fate(number) == "dead" || (number.is_multiple_of(10) && request.attempt() == 1);
+        counted.lock()[number] += usize::from(!fails);
+        Reply::status(if fails { 500 } else { 200 })
+    })
+    .only_counting();
+    for tenant in 0..TENANTS {
+        let settings = json!({ "tenant": tenant.to_string(), "event_types": ["completed", "dead"], "concurrency": CONCURRENCY, "retry_schedule": [50, 50, 50] });
+        world.api(0).fast_endpoint(&receiver.url, settings).await;
+    }
+    let doomed = world
+        .api(0)
+        .endpoint(&receiver.url, json!({ "tenant": "3", "event_types": ["cancelled"], "status": "paused" }))
+        .await;
+
+    // The load keeps step with the faults, so that each of them strikes work in progress.
+    let (posted, caused, accepted) = (Cell::new(0), Cell::new(0), RefCell::new(HashMap::new()));
+    let produce = async |_| {
+        while posted.get() < events {
+            if posted.get() * faults > (caused.get() + 1) * events {
+                sleep(millis(20)).await;
+                continue;
+            }
+            let first = posted.replace(events.min(posted.get() + BATCH));
+            let ids = world.post(first..posted.get()).await;
+            accepted.borrow_mut().extend(ids.into_iter().zip(first..));
+        }
+    };
+    let mut tally: std::collections::BTreeMap<_, usize> = Default::default();
+    let disturb = async {
+        while caused.get() < faults {
+            until("more load", async || 2 * posted.get() * faults >= (2 * caused.get() + 1) * events).await;
+            *tally.entry(world.cause_fault(&mut random).await).or_default() += 1;
+            caused.set(caused.get() + 1);
+        }
+    };
+    let run = async {
+        tokio::join!(join_all((0..4).map(produce)), disturb);
+        until("the broker to empty", async || world.broker.state.lock().requests_held == 0).await;
+        let api = world.api(0);
+        until("the deletion", async || {
+            matches!(api.delete(&format!("/v1/endpoints/{doomed}")).await.status, 204 | 404)
+        })
+        .await;
+        let pending = async || {
+            api.get("/v1/stats").await.expect(200)["queue"]
+                .as_object()
+                .unwrap()
+                .values()
+                .map(|count| count.as_u64().unwrap())
+                .sum::<u64>()
+        };
+        while let before @ 1.. = pending().await {
+            until("the backlog to move", async || pending().await != before).await;
+        }
+    };
+    let tick = async {
+        loop {
+            let _ = Answer::try_to(world.api(4).request(Method::POST, "/")).await;
+            sleep(millis(3000)).await;
+        }
+    };
+    tokio::select! { () = run => {}, () = tick => {} }
+
+    let (mut accepted, mut books, mut cursor) = (accepted.take(), HashMap::<String, usize>::new(), Some(String::new()));
+    assert_eq!(accepted.len(), events);
+    while let Some(after) = cursor {
+        let page = world.api(0).get(&format!("/v1/events?limit=1000{after}")).await.expect(200);
+        for event in page["data"].as_array().unwrap() {
+            let (number, state) = (
+                accepted.remove(crate::text(&event["id"])).expect("it was accepted"),
+                crate::text(&event["deliveries"][0]["state"]),
+            );
+            assert_eq!((state, successes.lock()[number] > 0), (fate(number), fate(number) == "completed"), "{event}");
+            *books.entry(state.into()).or_default() += 1;
+        }
+        cursor = page["next_cursor"].as_str().map(|next| format!("&cursor={next}"));
+    }
+    let duplicates: usize = successes.lock().iter().map(|count| count.saturating_sub(1)).sum();
+    let stranded = world.deployment.take().unwrap().redis.keys().await;
+    let stranded: Vec<_> = stranded.iter().filter(|key| key.ends_with(":claims") || key.ends_with(":line")).collect();
+    println!(
+        "{events} accepted = {books:?}; lost {}; stranded {}; {duplicates} duplicates; faults {tally:?}",
+        accepted.len(),
+        stranded.len()
+    );
+    assert_eq!((accepted.len(), stranded), (0, vec![]));
+    assert!(duplicates <= faults * TENANTS * CONCURRENCY, "more than could have been in flight");
+}

@@ -1,0 +1,84 @@
+//! Against npm's `bullmq`, in both directions. The Node halves are in `tests/node`.
+
+use rig::{Broker, Deployment, Process, Receiver, Reply, Settings, millis, optional_tool, workspace};
+use serde_json::{Value, json};
+
+use crate::jobs::{add, job_in};
+
+/// The last line that a script prints, which is JSON. Nothing if Node's packages are not installed.
+pub async fn node(settings: &Settings, script: &str, arguments: &[&str]) -> Option<Value> {
+    optional_tool("node_modules")?;
+    let mut node = settings.command_for("node");
+    let output = Process::run(node.arg(workspace().join("tests/node").join(script)).args(arguments)).await;
+    Some(output.unwrap_or_else(|output| panic!("{script} failed:\n{output}")).lines().last().unwrap().parse().unwrap())
+}
+
+#[tokio::test]
+async fn a_queue_that_node_fills_is_worked_by_its_own_options() {
+    let receiver = Receiver::with(|request| match (request.header("bullhook-job-name"), request.attempt()) {
+        ("jitter" | "fraction", 1 | 2) | ("doomed" | "custom", _) => Reply::status(500),
+        _ => Reply::status(200).body(json!({ "by": request.path }).to_string()),
+    });
+    let processors =
+        ["emails/welcome", "digest", "emails/*"].map(|name| format!("{name}={}", receiver.at(name))).join(",");
+    let deployment = Deployment::new()
+        .await
+        .set("BULLHOOK_BULLMQ_QUEUES", "emails,ours:orphans")
+        .set("BULLHOOK_HTTP_PROCESSORS", processors);
+    let broker = Broker::start();
+    let settings = broker
+        .as_broker_of(&deployment)
+        .with("BULLHOOK_PROCESSOR_SETTINGS", r#"{"emails/*":{"concurrency":1},"emails/welcome":{"concurrency":1}}"#);
+    let (api, deliver) = tokio::join!(settings.function("enqueue"), settings.function("deliver"));
+    broker.push_to(&[&deliver]);
+    let Some(jobs) = node(&deployment, "produce.mjs", &[&api.url]).await else { return };
+
+    for (name, state, attempts) in [
+        ("welcome", "completed", 1),
+        ("jitter", "completed", 3),
+        ("doomed", "failed", 2),
+        ("custom", "failed", 1),
+        ("delayed", "completed", 1),
+    ] {
+        assert_eq!((&jobs[name]["state"], &jobs[name]["attemptsMade"]), (&json!(state), &json!(attempts)), "{name}");
+    }
+    for (name, by) in [("welcome", "/emails/welcome"), ("digest", "/digest"), ("odd", "/emails/*")] {
+        assert_eq!(jobs[name]["returnvalue"]["by"], by);
+    }
+    for (name, why) in [
+        ("doomed", "HTTP 500"),
+        ("custom", "only fixed and exponential"),
+        ("orphan", "no processor named orphans/orphan"),
+    ] {
+        assert!(crate::text(&jobs[name]["failedReason"]).contains(why), "{}", jobs[name]);
+    }
+    assert_eq!(jobs["fraction"]["state"], "unknown", "its fractions did not cost it removeOnComplete");
+    assert!(jobs["delayed"]["waited"].as_u64().unwrap() >= 1500);
+
+    let received = receiver.received();
+    let of =
+        |name: &str| received.iter().filter(|request| request.header("bullhook-job-name") == name).collect::<Vec<_>>();
+    assert_eq!(of("odd")[0].body, r#"{"z":"\ud800","a":1e+30}"#);
+    assert!(of("urgent")[0].at < of("whenever")[0].at && of("fraction").len() == 3);
+    assert!(
+        of("jitter")[1].at - of("jitter")[0].at >= millis(199)
+            && of("jitter")[2].at - of("jitter")[1].at >= millis(399)
+    );
+}
+
+#[tokio::test]
+async fn node_and_bull_board_read_our_queues() {
+    let ((deployment, api), receiver) = (crate::serving().await, Receiver::answering(500));
+    let endpoint = api.endpoint(&receiver.url, json!({ "retry_schedule": [] })).await;
+    let event = api.send(json!({})).await;
+    api.delivery_in("dead", &event).await;
+    job_in("delayed", &api, &add(&api, json!({ "processor": "log", "delay": "1h" })).await).await;
+
+    let Some(seen) = node(&deployment, "board.mjs", &[]).await else { return };
+    assert_eq!(seen["counts"], json!({ "webhooks": [1, 0], "jobs-log": [0, 1] }));
+    assert_eq!(
+        seen["failed"],
+        json!(["WEBHOOK_DELIVERY", { "eventId": event, "webhookId": endpoint, "attempt": 1 }, "http_500"])
+    );
+    assert_eq!(seen["options"], json!([5, { "type": "exponential", "delay": 2000 }]));
+}

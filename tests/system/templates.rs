@@ -1,0 +1,132 @@
+//! The templates, the alerts and the docs agree with the code. `make templates` checks each on its own.
+
+use std::{collections::BTreeSet, path::Path};
+
+use rig::workspace;
+use serde_json::Value;
+
+const TEMPLATES: [&str; 3] = ["template.yaml", "infra/aws", "infra/gcp"];
+
+/// A file, or all the files under a folder.
+fn read(path: impl AsRef<Path>) -> String {
+    let path = workspace().join(path);
+    match std::fs::read_dir(&path) {
+        Ok(entries) => entries
+            .flatten()
+            .filter(|entry| entry.file_name() != ".terraform")
+            .map(|entry| read(entry.path()))
+            .collect(),
+        Err(_) => String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned(),
+    }
+}
+
+fn words(text: &str, starts: &[&str]) -> BTreeSet<String> {
+    let all = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    all.filter(|word| starts.iter().any(|start| word.starts_with(start))).map(Into::into).collect()
+}
+
+fn settings_in(text: &str) -> BTreeSet<String> {
+    words(text, &["BULLHOOK_", "REDIS_URL", "REDIS_P", "REDIS_CA", "REDIS_HOST", "GOOGLE_CLOUD"])
+}
+
+/// What stands between each `start` and the next `end`.
+fn between<'a>(text: &'a str, start: &str, end: &str) -> Vec<&'a str> {
+    text.split(start).skip(1).map(|rest| rest.split(end).next().unwrap()).collect()
+}
+
+/// The actions that each AWS template allows a function on the `queue` or the `dead` queue.
+pub fn sqs_grants(function: &str, queue: &str) -> [(&'static str, String); 2] {
+    let (sam, terraform) = (read("template.yaml"), read("infra/aws/functions.tf"));
+    let statements =
+        between(between(&sam, &format!("Binary: bullhook-{function}"), "\n\n")[0], "Effect: Allow", "Effect");
+    let resource = if queue == "dead" { "GetAtt DeadQueue." } else { "GetAtt Queue." };
+    let line =
+        terraform.lines().find(|line| line.trim_start().starts_with(function) && line.contains("queue =")).unwrap();
+    [
+        ("template.yaml", statements.into_iter().filter(|statement| statement.contains(resource)).collect()),
+        ("infra/aws", between(line, &format!("{queue} = ["), "]").concat()),
+    ]
+}
+
+/// Every metric that a template alerts on or charts is in this line of a drain's log.
+pub fn assert_alerts_use(line: &Value) {
+    let (sam, aws, gcp) = (read("template.yaml"), read("infra/aws/alerts.tf"), read("infra/gcp/alerts.tf"));
+    let charted = between(&gcp, "charted = toset([", "]")[0].split('"').skip(1).step_by(2).collect();
+    for metrics in [
+        between(&sam, "MetricName: ", "\n"),
+        between(&aws, "metric = \"", "\""),
+        between(&gcp, "metric = \"", "\""),
+        charted,
+    ] {
+        assert!(metrics.len() >= 7);
+        for metric in metrics {
+            assert!(line[metric].is_number(), "{metric} is not logged");
+            if let Some(embedded) = line["_aws"]["CloudWatchMetrics"].get(0) {
+                assert!(crate::column(&embedded["Metrics"], "Name").as_array().unwrap().contains(&metric.into()));
+                assert!(
+                    embedded["Namespace"] == "Bullhook"
+                        && embedded["Dimensions"][0][0] == "namespace"
+                        && line["namespace"] == "bullhook"
+                );
+            }
+        }
+    }
+}
+
+pub fn metrics_in_prometheus_rules() -> BTreeSet<String> {
+    words(&read("infra/prometheus/alerts.yml"), &["bullhook_"])
+}
+
+#[test]
+fn every_setting_in_a_template_is_read_by_the_code_and_every_one_read_is_documented() {
+    let known = settings_in(&(read("shared/src/config") + &read("shared/src/platform")));
+    for template in TEMPLATES {
+        let used = settings_in(&read(template));
+        assert!(used.len() > 8 && used.is_subset(&known), "{template}: {:?}", used.difference(&known));
+    }
+    let documented = settings_in(&read("docs/settings.md"));
+    assert!(known.is_subset(&documented), "{:?}", known.difference(&documented));
+}
+
+#[test]
+fn sam_gives_every_function_its_settings_and_no_plain_key() {
+    let sam = read("template.yaml");
+    let shared = settings_in(between(&sam, "\nGlobals:", "\nResources:")[0]);
+    for needed in [
+        "REDIS_URL",
+        "REDIS_URL_SECRET",
+        "REDIS_PASSWORD_SECRET",
+        "BULLHOOK_API_KEY_SECRET",
+        "BULLHOOK_ENCRYPTION_KEY_SECRET",
+        "BULLHOOK_SQS_URL",
+    ] {
+        assert!(shared.contains(needed), "{needed}");
+    }
+    assert!(settings_in(&sam).iter().all(|name| !name.ends_with("_KEY") && !name.ends_with("_PASSWORD")));
+    assert_eq!(sam.matches("- !Ref ReadSharedSecrets").count(), 4);
+    assert!(sqs_grants("drain", "queue").iter().all(|(_, allowed)| allowed.contains("sqs:SendMessage")));
+}
+
+#[test]
+fn every_alert_is_in_every_template_and_has_a_runbook_entry() {
+    let runbook = read("docs/runbook.md").to_lowercase().replace(' ', "-");
+    let rules = read("infra/prometheus/alerts.yml");
+    let alerts = between(&rules, "runbook.md#", "\"");
+    assert_eq!(alerts.len(), 7);
+    for alert in alerts {
+        assert!(runbook.contains(&format!("##-{alert}\n")), "{alert}");
+        assert!(TEMPLATES.iter().all(|template| read(template).contains(alert)), "{alert}");
+    }
+}
+
+#[test]
+fn every_sample_trigger_is_used_by_a_test_and_every_key_is_documented() {
+    let tests = read("tests/system");
+    for file in std::fs::read_dir(workspace().join("events")).unwrap().flatten() {
+        assert!(tests.contains(&format!("{:?}", file.file_name())), "{file:?}");
+    }
+    let (table, page) = (read("shared/src/store/keys.rs"), read("docs/storage.md"));
+    for key in between(table.split_once("\nkeys! {").unwrap().1, "= \"", "\";") {
+        assert!(page.contains(&format!("`{}`", key.replace("\" id \"", "ID"))), "{key}");
+    }
+}
