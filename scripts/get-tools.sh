@@ -18,12 +18,15 @@ python_tool() {
 }
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
-if ! command -v chromium >/dev/null || ! command -v luacheck >/dev/null || ! command -v shellcheck >/dev/null || [ ! -x "$tools/bin/promtool" ]; then
+if ! command -v chromium >/dev/null || ! command -v luacheck >/dev/null || ! command -v shellcheck >/dev/null || [ ! -x "$tools/bin/promtool" ] ||
+  [ ! -e "$tools/libfaketime.so" ]; then
   as_root apt-get update -qq
-  as_root apt-get install -qq -y chromium lua-check shellcheck redis-tools >/dev/null
+  as_root apt-get install -qq -y chromium lua-check shellcheck redis-tools libfaketime >/dev/null
   # Unpacked, since installing it would start a Prometheus.
   (cd "$tools" && apt-get download -qq prometheus && dpkg-deb -x prometheus_*.deb prometheus && rm prometheus_*.deb)
   link "$tools/prometheus/usr" promtool
+  ln -sf "$(dpkg -L libfaketime | grep -F libfaketimeMT.so)" "$tools/libfaketime.so"
+  ln -sf "$(PATH=/usr/bin:$PATH command -v chromium)" "$tools/bin/chromium"
 fi
 [ -x /usr/bin/redis-check-rdb ] || as_root apt-get install -qq -y redis-tools >/dev/null
 ln -sf /usr/bin/redis-check-rdb "$tools/bin/redis-server"

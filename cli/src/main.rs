@@ -35,7 +35,7 @@ enum Command {
         only: Option<Part>,
     },
     #[command(flatten)]
-    Remote(remote::Command),
+    Remote(Box<remote::Command>),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }

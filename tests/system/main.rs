@@ -2,6 +2,7 @@
 
 mod aws;
 mod chaos;
+mod cli;
 mod crashes;
 mod dead_letters;
 mod delivery;
@@ -15,8 +16,11 @@ mod histories;
 mod interop;
 mod jobs;
 mod kills;
+mod kitchen;
+mod observing;
 mod pacing;
 mod pipeline;
+mod portal;
 mod refusals;
 mod servers;
 mod shifts;

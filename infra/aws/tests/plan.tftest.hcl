@@ -3,6 +3,9 @@ mock_provider "aws" {
 
   mock_data "aws_availability_zones" { defaults = { names = ["zone-a", "zone-b"] } }
   mock_data "aws_partition" { defaults = { partition = "aws" } }
+  mock_resource "aws_eip" { defaults = { public_ip = "192.0.2.1" } }
+  mock_resource "aws_cloudwatch_log_group" { defaults = { arn = "arn:aws:logs:us-east-1:123456789012:log-group:mock" } }
+  mock_resource "aws_secretsmanager_secret" {}
   mock_resource "aws_iam_role" { defaults = { arn = "arn:aws:iam::123456789012:role/mock" } }
   mock_resource "aws_lambda_function" { defaults = { arn = "arn:aws:lambda:us-east-1:123456789012:function:mock" } }
   mock_resource "aws_sqs_queue" { defaults = { arn = "arn:aws:sqs:us-east-1:123456789012:mock" } }

@@ -4,8 +4,8 @@ mock_provider "google" {
   mock_data "google_project" { defaults = { number = "123" } }
   mock_resource "google_service_account" {
     defaults = {
-      name   = "projects/my-project/serviceAccounts/mock@my-project.iam.gserviceaccount.com"
-      member = "serviceAccount:mock@my-project.iam.gserviceaccount.com"
+      name   = "projects/my-project/serviceAccounts/mocked@my-project.iam.gserviceaccount.com"
+      member = "serviceAccount:mocked@my-project.iam.gserviceaccount.com"
     }
   }
 }

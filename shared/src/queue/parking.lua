@@ -13,7 +13,7 @@ local AT_ONCE = 2000
 ---@param name string
 ---@return string
 local function queue_key(name)
-  return KEYS[1] .. ':webhooks:' .. name
+  return KEYS[1] .. 'webhooks:' .. name
 end
 
 --- Lets jobs go, in this order. A stamp, read as a score, is decades ago on any worker's clock.

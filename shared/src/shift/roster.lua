@@ -10,8 +10,9 @@ redis.call('ZREMRANGEBYSCORE', keys.shifts, '-inf', script.text(script.now))
 redis.call('ZADD', keys.shifts, script.text(script.now + 3 * script.SECOND), id)
 redis.call('EXPIRE', keys.shifts, '4')
 
-local shifts, has_successor = redis.call('ZRANGE', keys.shifts, '0', '-1'), false
-for _, other in ipairs(shifts) do
+-- One that has missed a few ticks may have died, so nothing is left to it.
+local has_successor = false
+for _, other in ipairs(redis.call('ZRANGE', keys.shifts, script.text(script.now + 2 * script.SECOND), '+inf', 'BYSCORE')) do
   has_successor = has_successor or other > id
 end
-return { #shifts, has_successor, is_new and redis.call('DEL', keys.shift_called) }
+return { redis.call('ZCARD', keys.shifts), has_successor, is_new and redis.call('DEL', keys.shift_called) }

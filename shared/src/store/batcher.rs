@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 
 use crate::error::{Error, Result};
 
+type Reply<O> = oneshot::Sender<Result<O>>;
 type Run<I, O> = dyn Fn(Vec<I>) -> BoxFuture<'static, Result<Vec<O>>> + Send + Sync;
 
 /// Runs one batch at a time, of whatever arrived while the last one ran.
@@ -23,7 +24,7 @@ struct Inner<I, O> {
 struct Waiter<I, O> {
     input: I,
     weight: usize,
-    reply: oneshot::Sender<Result<O>>,
+    reply: Reply<O>,
 }
 
 impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
@@ -63,7 +64,7 @@ impl<I, O> Inner<I, O> {
         }
     }
 
-    fn next_batch(&self) -> Option<(Vec<I>, Vec<oneshot::Sender<Result<O>>>)> {
+    fn next_batch(&self) -> Option<(Vec<I>, Vec<Reply<O>>)> {
         let mut guard = self.waiting.lock();
         guard.take_if(|waiting| waiting.is_empty());
         let waiting = guard.as_mut()?;

@@ -17,6 +17,11 @@ impl Keys {
     pub fn tag(&self) -> &str {
         &self.tag
     }
+
+    /// The one key that a script declares. An ACL that allows `{namespace}:*` allows it.
+    pub fn prefix(&self) -> String {
+        format!("{}:", self.tag)
+    }
 }
 
 macro_rules! keys {
@@ -32,9 +37,9 @@ macro_rules! keys {
         }
 
         pub(super) const LUA: &str = concat!(
-            "local tag = KEYS[1]\nreturn {\n",
-            $(stringify!($single), " = tag .. ':", $name, "',\n",)*
-            $(stringify!($each), " = function(id) return tag .. ':", $before, "' .. id .. '", $after, "' end,\n",)*
+            "local prefix = KEYS[1]\nreturn {\n",
+            $(stringify!($single), " = prefix .. '", $name, "',\n",)*
+            $(stringify!($each), " = function(id) return prefix .. '", $before, "' .. id .. '", $after, "' end,\n",)*
             "}"
         );
     };

@@ -59,7 +59,7 @@ pub(crate) struct Call<'a> {
 impl<'a> Call<'a> {
     pub(super) fn new(store: &'a Store, script: &'static Script) -> Self {
         let mut command = redis::cmd("EVALSHA");
-        command.arg(&script.source_and_hash().1).arg(1).arg(store.keys.tag());
+        command.arg(&script.source_and_hash().1).arg(1).arg(store.keys.prefix());
         Self { store, script, command }
     }
 

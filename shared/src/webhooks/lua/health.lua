@@ -91,27 +91,29 @@ end
 
 ---@param id string
 ---@param lane Lane
----@param failure { code: string, retry_after: number, is_probe: boolean }
 ---@param policy Policy
-function health.failed(id, lane, failure, policy)
-  lane.failures, lane.failing_since, lane.last_failure = lane.failures + 1, lane.failing_since or now, failure.code
-  if failure.retry_after > 0 then
-    lane.retry_after = math.max(lane.retry_after or 0, now + failure.retry_after)
+---@param code string
+---@param retry_after number
+---@param is_probe boolean
+function health.failed(id, lane, policy, code, retry_after, is_probe)
+  lane.failures, lane.failing_since, lane.last_failure = lane.failures + 1, lane.failing_since or now, code
+  if retry_after > 0 then
+    lane.retry_after = math.max(lane.retry_after or 0, now + retry_after)
   end
-  if failure.code == 'timeout' then
+  if code == 'timeout' then
     lane.reduced_slots = math.ceil(health.slots(lane) / 2)
   end
   if lane.status == 'disabled' or lane.status == 'deleted' then
     return
   end
-  if failure.code == 'http_410' or (lane.probes and now - lane.failing_since >= policy.disable_after) then
+  if code == 'http_410' or (lane.probes and now - lane.failing_since >= policy.disable_after) then
     lane.status = 'disabled'
     script.tally('disabled')
     announce('endpoint.disabled', id, lane)
   elseif not lane.probes and lane.failures >= policy.breaker_failures then
     lane.probes, lane.probe_at = 0, now + FIRST_PROBE
     announce('endpoint.failing', id, lane)
-  elseif lane.probes and failure.is_probe then
+  elseif lane.probes and is_probe then
     lane.probes = lane.probes + 1
     lane.probe_at = now + math.min(FIRST_PROBE * 2 ^ lane.probes, LONGEST_PROBE)
   end

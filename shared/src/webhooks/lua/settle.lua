@@ -21,7 +21,7 @@ return function(report, attempt, policy)
 
   local delivery = assert(record.of_job(job))
   if code ~= '' then
-    health.failed(name, lane, { code = code, retry_after = retry_after, is_probe = is_probe }, policy)
+    health.failed(name, lane, policy, code, retry_after, is_probe)
   end
   if attempt ~= '' then
     record.log_failure(delivery, attempt, state == 'waiting')

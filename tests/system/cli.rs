@@ -1,0 +1,129 @@
+//! The operator's commands, against a running API.
+
+use rig::{Broker, Deployment, Process, Receiver, Redis, Reply, Settings, Signal, until};
+use serde_json::{Value, json};
+
+use crate::{AWKWARD, column, serving, text};
+
+struct Cli(Settings);
+
+impl Cli {
+    fn of(deployment: &Deployment, api: &rig::Api) -> Self {
+        Self(deployment.with("BULLHOOK_URL", &api.url))
+    }
+
+    async fn run(&self, arguments: &[&str]) -> Result<String, String> {
+        Process::run(self.0.command("bullhook").args(arguments)).await
+    }
+
+    async fn json(&self, arguments: &[&str]) -> Value {
+        self.run(&[arguments, &["--json"]].concat()).await.unwrap().parse().unwrap()
+    }
+
+    fn spawn(&self, arguments: &[&str]) -> Process {
+        Process::spawn(self.0.command("bullhook").args(arguments))
+    }
+}
+
+#[tokio::test]
+async fn an_operator_finds_what_failed_and_replays_it() {
+    let ((deployment, api), receiver) = (serving().await, Receiver::with(|_| Reply::status(500).body("\u{1b}[2Joops")));
+    let cli = Cli::of(&deployment, &api);
+    let added =
+        cli.json(&["endpoints", "add", &receiver.url, "--retry-schedule", "10ms", "--event-types", "order.*"]).await;
+    let updated = cli.json(&["endpoints", "update", text(&added["id"]), "--rate-limit", "50"]).await;
+    assert_eq!((&updated["rate_limit"], &updated["event_types"]), (&json!(50), &json!(["order.*"])));
+    let event = cli.run(&["send", "order.paid", AWKWARD]).await.unwrap();
+    let other = api.send(json!({})).await;
+    let (letter, other) = tokio::join!(api.delivery_in("dead", event.trim()), api.delivery_in("dead", &other));
+    assert!(receiver.received()[0].body == AWKWARD && receiver.received()[0].is_signed_by(&added["secret"]));
+
+    for (arguments, words) in [
+        (&["endpoints"][..], "degraded"),
+        (&["events", "--state", "dead", "--since", "1h"], event.trim()),
+        (&["events", "show", event.trim()], r"\u{1b}[2Joops"),
+        (&["dead", "list"], "http_500"),
+        (&["dead", "show", text(&letter["id"])], AWKWARD),
+        (&["dead", "show", text(&letter["id"]), "--json"], AWKWARD),
+        (&["dead", "delete", text(&other["id"])], "Deleted"),
+        (&["dead", "replay", "--all", "--dry-run"], "1 matched, 0 replayed"),
+        (&["stats"], "2 retried"),
+        (&["portal", "shop"], "/ui#token=bht_"),
+        (&["completions", "zsh"], "rotate-secret"),
+    ] {
+        let output = cli.run(arguments).await.unwrap();
+        assert!(output.contains(words) && !output.contains('\u{1b}'), "{arguments:?}: {output}");
+    }
+    for (arguments, words) in [
+        (&["dead", "replay"][..], "say what to replay"),
+        (&["dead", "replay", text(&other["id"])], "not dead letters"),
+        (&["send", "a", "{not json"], "expected JSON"),
+        (&["jobs", "add", "nobody"], "there are: log"),
+        (&["stats", "--api", "http://127.0.0.1:9"], "no answer from"),
+    ] {
+        assert!(cli.run(arguments).await.unwrap_err().contains(words), "{arguments:?}");
+    }
+    receiver.now_answer(200);
+    assert_eq!(cli.json(&["dead", "replay", "--endpoint", text(&added["id"])]).await["replayed"], 1);
+    api.delivery_in("completed", event.trim()).await;
+
+    let job = cli.json(&["jobs", "add", "log", "[1]", "--delay", "1h"]).await;
+    cli.json(&["jobs", "cancel", text(&job["id"])]).await;
+    assert_eq!(column(&cli.json(&["jobs"]).await["data"], "state"), json!(["cancelled"]));
+}
+
+#[tokio::test]
+async fn a_file_is_sent_however_it_was_saved_or_not_at_all() {
+    let ((deployment, api), file) = (serving().await, tempfile::NamedTempFile::new().unwrap());
+    let cli = Cli::of(&deployment, &api);
+    let send = async |content: String| {
+        std::fs::write(&file, content).unwrap();
+        cli.run(&["send", "--file", file.path().to_str().unwrap()]).await
+    };
+    let line = format!(r#"{{"type":"a","payload":[{AWKWARD},"{}"]}}"#, "x".repeat(5000));
+    assert!(send(format!("{line}\n{line}\n{{\"type\":\"a\"}}")).await.unwrap_err().contains("line 3"));
+    assert_eq!(api.list("/v1/events?").await.len(), 0);
+    assert!(send(format!("\u{feff}{}\r\n {line}", format!("{line}\r\n").repeat(1499))).await.unwrap().contains("1500"));
+    assert_eq!(cli.json(&["events", "--limit", "2000"]).await["data"].as_array().unwrap().len(), 1500);
+}
+
+#[tokio::test]
+async fn listen_verifies_and_tail_follows() {
+    let (deployment, api) = serving().await;
+    let cli = Cli::of(&deployment, &api);
+    let (mut listen, mut tail) = (cli.spawn(&["listen", "--port", "0"]), cli.spawn(&["tail"]));
+    let (url, _) = tokio::join!(listen.printed("Listening at "), tail.printed("Following"));
+    let event = api.send(json!({ "payload": "hello" })).await;
+    assert_eq!(listen.printed(&event).await, r#" order.paid, attempt 1, verified: "hello""#);
+    tail.printed(&format!("completed {event}")).await;
+    rig::Api::at(url).post("", "{}").await.expect(401);
+    listen.signal(Signal::SIGINT);
+    assert!(listen.exit().await.success() && api.list("/v1/endpoints?").await.is_empty());
+}
+
+#[tokio::test]
+async fn doctor_says_what_is_wrong_and_how_to_fix_it() {
+    let deployment = Deployment::on(Redis::with("maxmemory-policy allkeys-lru").await);
+    let broker = Broker::start();
+    let api = broker.as_broker_of(&deployment).function("enqueue").await;
+    let cli = Cli::of(&deployment, &api);
+    assert!(cli.run(&["doctor"]).await.unwrap_err().contains("maxmemory-policy to noeviction"));
+
+    deployment.redis.query::<()>(("CONFIG", "SET", "maxmemory-policy", "noeviction")).await;
+    let report = cli.run(&["doctor"]).await.unwrap_err();
+    for fix in ["appendonly yes", "set maxmemory", "drain function's schedule"] {
+        assert!(report.contains(fix), "{report}");
+    }
+    deployment.redis.query::<()>(("CONFIG", "SET", "appendonly", "yes", "maxmemory", "1gb")).await;
+    deployment.function("drain").await.invoke("").await;
+    assert_eq!(column(&cli.json(&["doctor"]).await, "grade"), Value::from(vec!["ok"; 7]));
+
+    drop(broker);
+    until("the broker to be missed", async || {
+        cli.run(&["doctor"]).await.is_err_and(|report| report.contains("BULLHOOK_PUBSUB_TOPIC"))
+    })
+    .await;
+    assert!(
+        Cli(cli.0.with("BULLHOOK_API_KEY", "wrong")).run(&["doctor"]).await.unwrap_err().contains("the key is wrong")
+    );
+}

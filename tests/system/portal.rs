@@ -1,0 +1,209 @@
+//! The dashboard and the portal, and what one tenant can learn of another.
+
+use reqwest::Method;
+use rig::{API_KEY, Answer, Api, Receiver, Reply, SEND_KEY, optional_tool};
+use serde_json::{Value, json};
+
+use crate::{AWKWARD, interop::node, jobs::add, serving, text};
+
+const PAGES: [&str; 13] = [
+    "overview",
+    "search",
+    "events",
+    "event",
+    "endpoints",
+    "endpoint",
+    "edit-endpoint",
+    "dead-letters",
+    "replay",
+    "jobs",
+    "job",
+    "sign-in",
+    "other",
+];
+
+/// Signed in, as a browser with no script would be.
+struct Browser {
+    api: Api,
+    cookie: String,
+    form_token: String,
+}
+
+impl Browser {
+    async fn sign_in(api: &Api, token: &str) -> Self {
+        let api = api.with_key("");
+        let answer = api.post("/ui/sign-in", format!("token={token}")).await;
+        let cookie = answer.headers["set-cookie"].to_str().unwrap();
+        assert!(cookie.contains("HttpOnly; SameSite=Lax") && !cookie.contains(token));
+        let mut browser = Self { api, cookie: cookie.split(';').next().unwrap().into(), form_token: String::new() };
+        let page = browser.get("overview").await.text;
+        browser.form_token = page.split_once(r#"name="form_token" value=""#).unwrap().1[..26].into();
+        browser
+    }
+
+    fn request(&self, method: Method, page: &str) -> reqwest::RequestBuilder {
+        self.api.request(method, &format!("/ui/{page}")).header("cookie", &self.cookie)
+    }
+
+    async fn get(&self, page: &str) -> Answer {
+        Answer::to(self.request(Method::GET, page)).await
+    }
+
+    async fn post(&self, page: &str, form: &str) -> Answer {
+        Answer::to(self.request(Method::POST, page).body(format!("form_token={}&{form}", self.form_token))).await
+    }
+}
+
+async fn token_of(api: &Api, tenant: &str) -> String {
+    text(&api.post(&format!("/v1/tenants/{tenant}/tokens"), "").await.expect(201)["token"]).into()
+}
+
+/// An endpoint and an event that died on its way there, both marked with the tenant's name.
+async fn dead_letter(api: &Api, receiver: &Receiver, tenant: &str) -> [String; 3] {
+    let mark = format!("{tenant}-private");
+    let endpoint = api.endpoint(&receiver.at(&mark), json!({ "tenant": tenant, "retry_schedule": [] })).await;
+    let event = api.send(json!({ "tenant": tenant, "type": mark, "payload": mark, "idempotency_key": "k" })).await;
+    let letter = text(&api.delivery_in("dead", &event).await["id"]).into();
+    [endpoint, event, letter]
+}
+
+#[tokio::test]
+async fn a_tenants_token_reads_and_changes_nothing_of_anothers_on_any_route_or_page() {
+    let ((_deployment, api), receiver) = (serving().await, Receiver::answering(500));
+    let [own_endpoint, own_event, _] = dead_letter(&api, &receiver, "own").await;
+    let [endpoint, event, letter] = dead_letter(&api, &receiver, "other").await;
+    let job =
+        add(&api, json!({ "processor": "log", "tenant": "own", "delay": "1h", "arguments": "other-private" })).await;
+    let others = async || {
+        (api.event(&event).await, api.read_endpoint(&endpoint).await, api.list("/v1/events?tenant=other").await.len())
+    };
+    let (before, token) = (others().await, token_of(&api, "own").await);
+    let (customer, browser) = (api.with_key(&token), Browser::sign_in(&api, &token).await);
+    let check = |what: &str, answer: Answer| {
+        assert!(answer.status < 500 && !answer.text.contains("other-private"), "{what}: {answer:?}");
+        assert!(!answer.text.contains(&event) || what.contains(&event), "{what}: {answer:?}");
+    };
+
+    let queries = [String::new(), "tenant=other".into(), format!("endpoint_id={endpoint}"), "idempotency_key=k".into()];
+    let bodies = [
+        json!({}),
+        json!({ "tenant": "other", "url": receiver.url }),
+        json!({ "tenant": "other" }),
+        json!({ "endpoint_id": endpoint }),
+        json!({ "ids": [letter, event] }),
+        json!({ "event_ids": [event] }),
+        json!({ "since": "2020-01-01T00:00:00Z" }),
+        json!({ "all": true }),
+    ];
+    for (method, path) in crate::operations(&api).await.into_iter().filter(|(_, path)| path != "/v1/stream") {
+        let is_open = ["/v1/endpoints", "/v1/dead-letters"].iter().any(|start| path.starts_with(start))
+            || (method == Method::GET && path.starts_with("/v1/events"));
+        let own = path.ends_with("/resend").then_some(own_endpoint.as_str());
+        for id in [&endpoint, &event, &letter, &job, "other"].into_iter().chain(own) {
+            for (query, body) in queries.iter().cycle().zip(&bodies) {
+                let path = format!("{}?{query}", path.replace("{id}", id));
+                let answer = customer.call(method.clone(), &path, body).await;
+                assert!(is_open || answer.status == 403, "{method} {path}: {answer:?}");
+                check(&format!("{method} {path} {body}"), answer);
+            }
+        }
+    }
+    let mut forms = Vec::from(queries);
+    for id in [&endpoint, &event, &letter, &job] {
+        forms.extend(
+            ["pause", "test", "rotate", "delete", "resend"]
+                .map(|verb| format!("id={id}&q={id}&do={verb}&event={event}&url={}", receiver.url)),
+        );
+    }
+    forms.extend([
+        format!("id={own_endpoint}&do=resend&event={event}"),
+        format!("resend_to={endpoint}&since=2020-01-01T00:00"),
+    ]);
+    for (page, form) in PAGES.iter().flat_map(|page| forms.iter().map(move |form| (page, form))) {
+        check(&format!("GET {page}?{form}"), browser.get(&format!("{page}?{form}")).await);
+        check(&format!("POST {page} {form}"), browser.post(page, form).await);
+    }
+    let stream = customer.request(Method::GET, "/v1/stream").header("last-event-id", "0-0").send().await.unwrap();
+    let last = api.send(json!({ "tenant": "own", "type": "last" })).await;
+    let changes = crate::observing::read_until(stream, &last).await;
+    assert!(changes.contains(&own_event) && !changes.contains(&event) && !changes.contains(&job));
+
+    assert_eq!(others().await, before);
+    assert_eq!(receiver.received().iter().filter(|request| request.json() == "other-private").count(), 1);
+    assert!(browser.get(&format!("event?id={own_event}")).await.text.contains("own-private"));
+    assert_eq!(api.get(&format!("/v1/jobs/{job}")).await.expect(200)["state"], "delayed");
+}
+
+#[tokio::test]
+async fn a_customer_has_limits_and_a_session_ends_with_its_token() {
+    let (_deployment, api) = serving().await;
+    let browser = Browser::sign_in(&api, &token_of(&api, "shop").await).await;
+    for field in ["rate_limit=99", "concurrency=99", "timeout=5s"] {
+        assert_eq!(browser.post("edit-endpoint", &format!("url=http://127.0.0.1:9&{field}")).await.status, 403);
+    }
+    for count in 1..=21 {
+        assert_eq!(
+            browser.post("edit-endpoint", "url=http://127.0.0.1:9").await.status,
+            if count <= 20 { 200 } else { 403 }
+        );
+    }
+    api.delete("/v1/tenants/shop/tokens").await.expect(204);
+    assert_eq!(browser.get("endpoints").await.status, 401);
+    for key in [SEND_KEY, "wrong", ""] {
+        assert_eq!(api.with_key("").post("/ui/sign-in", format!("token={key}")).await.status, 401);
+    }
+}
+
+#[tokio::test]
+async fn a_form_from_another_site_or_session_changes_nothing() {
+    let (_deployment, api) = serving().await;
+    let (browser, stranger) = (Browser::sign_in(&api, API_KEY).await, Browser::sign_in(&api, API_KEY).await);
+    for (form_token, site) in
+        [("", "same-origin"), (&stranger.form_token, "same-origin"), (&browser.form_token, "cross-site")]
+    {
+        let form = browser.request(Method::POST, "edit-endpoint").header("sec-fetch-site", site);
+        assert_eq!(Answer::to(form.body(format!("form_token={form_token}&url=http://127.0.0.1:9"))).await.status, 403);
+    }
+    assert_eq!(api.list("/v1/endpoints?").await, [] as [Value; 0]);
+    let door = api.with_key("").get("/ui").await;
+    assert!(
+        door.status == 200
+            && door.headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'")
+    );
+}
+
+#[tokio::test]
+async fn in_chromium_an_operator_replays_and_a_customer_mends_an_endpoint() {
+    const MARKUP: &str = "<img src=x onerror=alert(1)><script>alert(1)</script>";
+    let Some(chromium) = optional_tool(".tools/bin/chromium") else { return };
+    let receiver = Receiver::with(|request| {
+        Reply::status(if request.attempt() == 1 && request.path == "/old" { 500 } else { 200 }).body(MARKUP)
+    });
+    let deployment = rig::Deployment::new().await;
+    let api = deployment.with("BULLHOOK_BREAKER_FAILURES", 10_000).serve().await;
+    let endpoint = api.fast_endpoint(&receiver.at("old"), json!({ "retry_schedule": [] })).await;
+    api.post("/v1/events", format!(r#"{{"type":"a","idempotency_key":"order 17","payload":[{AWKWARD},"{MARKUP}"]}}"#))
+        .await
+        .expect(202);
+    api.send_many(1199, json!({})).await;
+    add(&api, json!({ "processor": "log", "delay": "1h" })).await;
+    api.emptied(&endpoint).await;
+
+    let arguments = [chromium.to_str().unwrap(), &api.url, &token_of(&api, "shop").await, &receiver.at("new")];
+    let Some(seen) = node(&deployment, "browser.mjs", &arguments).await else { return };
+    assert_eq!(
+        (&seen["problems"], &seen["counted"], &seen["replayed"]),
+        (&json!([]), &json!("1,200 match"), &json!("1,200 of 1,200 pending again"))
+    );
+    for words in ["3889108265204450030", "1.10", MARKUP, "HTTP 500"] {
+        assert!(text(&seen["timeline"]).contains(words), "{words}");
+    }
+    api.emptied(&endpoint).await;
+    let tests: Vec<_> = receiver.got(2402).await.into_iter().filter(|request| request.path == "/new").collect();
+    assert_eq!((tests.len(), tests[0].header("x-shop")), (2, "17"));
+    assert!(
+        tests
+            .iter()
+            .all(|request| request.is_signed_by(&seen["secrets"][0]) && request.is_signed_by(&seen["secrets"][1]))
+    );
+}
