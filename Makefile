@@ -40,10 +40,10 @@ lambda:
 templates:
 	scripts/check-templates.sh
 
-## Measure. ONLY="single redis" picks measures by the start of their names.
+## Measure. ONLY="single redis" picks measures by the start of their names. Those on Lambda need `make tools lambda`.
 bench: redis npm
 	cargo build --release --workspace
-	target/release/bench $(ONLY)
+	SAM_BUILT=1 target/release/bench $(ONLY)
 
 ## The long fault suite. SEED=7 picks another history.
 chaos: redis

@@ -29,26 +29,13 @@ impl Contender {
             deployment.settings = deployment.with("REDIS_URL", proxy.redis_url());
             proxy
         });
-        let (api, process) = match side {
-            Side::Bullhook => {
-                let service = deployment.function("enqueue").await;
-                (service.api, service.process)
-            }
-            other => {
-                let (api, process) = other.start(&deployment, "api");
-                until("the peer", async || Answer::try_to(api.request(reqwest::Method::GET, "/health")).await.is_ok())
-                    .await;
-                (api, process)
-            }
-        };
+        let (api, process) = side.start(&deployment, "api");
+        until("the API", async || Answer::try_to(api.request(reqwest::Method::GET, "/health")).await.is_ok()).await;
         Self { side, api, processes: vec![process], deployment, _far_redis: far_redis }
     }
 
     pub async fn add_worker(&mut self) {
-        self.processes.push(match self.side {
-            Side::Bullhook => self.deployment.worker().await.process,
-            other => other.start(&self.deployment, "worker").1,
-        });
+        self.processes.push(self.side.start(&self.deployment, "worker").1);
         until("the worker", async || self.deployment.redis.info::<usize>("blocked_clients").await > 0).await;
     }
 
@@ -59,15 +46,16 @@ impl Contender {
 
 impl Side {
     pub fn start(self, deployment: &Deployment, role: &str) -> (Api, Process) {
-        let (program, argument) = match self {
-            Self::Bare => (std::env::current_exe().unwrap(), "--bare".into()),
-            _ => ("node".into(), workspace().join("bench/peer/peer.mjs")),
-        };
         let port = free_port();
         let settings = deployment.with("API_KEY", API_KEY).with("PORT", port).with("NODE_ENV", "production");
-        (
-            Api::at(format!("http://127.0.0.1:{port}")),
-            Process::spawn(settings.command_for(program).arg(argument).arg(role)),
-        )
+        let process = match self {
+            Self::Bullhook if role == "api" => Process::spawn(&mut settings.command("bullhook-enqueue")),
+            Self::Bullhook => Process::spawn(settings.command("bullhook").args(["serve", "--only", role])),
+            Self::Bare => Process::spawn(settings.command("bench").args(["--bare", role])),
+            Self::Node => {
+                Process::spawn(settings.command_for("node").arg(workspace().join("bench/peer/peer.mjs")).arg(role))
+            }
+        };
+        (Api::at(format!("http://127.0.0.1:{port}")), process)
     }
 }

@@ -31,7 +31,7 @@ impl Connection {
         Self { socket, buffer: Vec::with_capacity(4096) }
     }
 
-    /// Every answer is one JSON object with no other inside, so it ends at the first brace that closes.
+    /// Every answer is one small JSON object, written at once.
     pub async fn post(&mut self, request: &[u8]) {
         self.socket.write_all(request).await.unwrap();
         self.buffer.clear();

@@ -2,11 +2,16 @@
 
 mod bare;
 mod contender;
+mod functions;
+mod jobs;
 mod load;
 mod pacing;
 mod payloads;
 mod redis_cost;
+mod size;
 mod throughput;
+
+use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -23,6 +28,9 @@ struct Options {
     /// Be the API or the worker of bare BullMQ
     #[arg(long, hide = true)]
     bare: Option<String>,
+    /// Be Bullhook's API or worker, with a processor that does nothing
+    #[arg(long, hide = true)]
+    noop: Option<String>,
 }
 
 impl Options {
@@ -31,15 +39,26 @@ impl Options {
     }
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
+fn main() -> ExitCode {
     let options = Options::parse();
+    if let Some(role) = &options.noop {
+        return jobs::host(role);
+    }
+    measure(options);
+    ExitCode::SUCCESS
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn measure(options: Options) {
     if let Some(role) = &options.bare {
         return bare::run(role).await;
     }
     throughput::measure(&options).await;
+    jobs::measure(&options).await;
     pacing::measure(&options).await;
     redis_cost::measure(&options).await;
+    functions::measure(&options).await;
+    size::measure(&options).await;
 }
 
 fn median(values: impl IntoIterator<Item = f64>) -> f64 {

@@ -107,11 +107,11 @@ pub struct Lambda {
 }
 
 impl Lambda {
-    /// In CI it runs what `sam build` made. Elsewhere that could be stale, so it runs the workspace's own binary.
+    /// With `SAM_BUILT` set it runs what `sam build` made. Otherwise that could be stale, so it runs the workspace's binary.
     pub async fn start(name: &str, settings: &Settings, moto: &Moto, timeout_seconds: u32) -> Arc<Self> {
         let built =
             workspace().join(format!(".aws-sam/build/{}{}Function/bootstrap", name[..1].to_uppercase(), &name[1..]));
-        let program = if std::env::var_os("CI").is_some() { built } else { binary(&format!("bullhook-{name}")) };
+        let program = if std::env::var_os("SAM_BUILT").is_some() { built } else { binary(&format!("bullhook-{name}")) };
         let (to_moto, calls) = (Proxy::to(moto.port), Arc::<Mutex<BTreeSet<_>>>::default());
         let (noted, mut action) = (calls.clone(), String::new());
         to_moto.now_with(move |bytes, is_reply| {

@@ -189,6 +189,10 @@ impl Worker {
         self.running.len()
     }
 
+    pub fn set_slots(&self, slots: usize) {
+        self.inner.set_concurrency(slots);
+    }
+
     /// Once the store has reconnected, this worker may be talking to a dead socket or a former primary.
     pub fn shares(&self, session: &Arc<Session>) -> bool {
         self.session.as_ptr() == Arc::as_ptr(session)

@@ -1,4 +1,4 @@
-//! A shift's BullMQ workers: one for each queue that has work, since each costs two connections.
+//! A shift's BullMQ workers: only for queues that have work, since each costs two connections.
 
 use std::sync::Arc;
 
@@ -11,6 +11,11 @@ use crate::{
     queue::{Floor, Outlook, Worker, WorkerPlan},
 };
 
+/// A worker fetches one job at a time, except when a job that finishes brings the next. One that is to be retried does
+/// not, so when many fail, a queue with this many waiting beside free slots gets another worker.
+const STARVED_FROM: u64 = 100;
+const MOST_WORKERS: usize = 6;
+
 pub(super) struct Crew {
     backend: Arc<Backend>,
     pub floor: Arc<Floor>,
@@ -21,13 +26,13 @@ pub(super) struct Crew {
 pub(super) struct Station {
     pub plan: WorkerPlan,
     pub outlook: Outlook,
-    worker: Option<Worker>,
+    workers: Vec<Worker>,
 }
 
 impl Crew {
     pub fn new(backend: Arc<Backend>, plans: Vec<WorkerPlan>) -> Self {
         let stations =
-            plans.into_iter().map(|plan| Station { plan, outlook: Outlook::default(), worker: None }).collect();
+            plans.into_iter().map(|plan| Station { plan, outlook: Outlook::default(), workers: Vec::new() }).collect();
         Self { backend, floor: Arc::default(), stations, closing: JoinSet::new() }
     }
 
@@ -44,18 +49,20 @@ impl Crew {
         self.dismiss(|worker| !worker.shares(&session));
         let queues = &self.backend.queues;
         for station in self.stations.iter_mut().filter(|station| is_wanted(station)) {
-            match &station.worker {
-                None => station.worker = Some(Worker::start(queues, &station.plan, &self.floor).await?),
+            if station.workers.is_empty() || (station.is_starved() && station.workers.len() < MOST_WORKERS) {
+                station.workers.push(Worker::start(queues, &station.plan, &self.floor).await?);
+                let share = station.plan.slots / station.workers.len();
+                station.workers.iter().for_each(|worker| worker.set_slots(share));
+            } else if station.outlook.is_due() && !station.is_full() {
                 // A worker that was stopping, or frozen, may have taken the signal that there is work.
-                Some(_) if station.outlook.is_due() && !station.is_full() => queues.nudge(&station.plan.queue).await?,
-                Some(_) => {}
+                queues.nudge(&station.plan.queue).await?;
             }
         }
         Ok(())
     }
 
     pub fn has_workers(&self) -> bool {
-        self.stations.iter().any(|station| station.worker.is_some())
+        self.stations.iter().any(|station| !station.workers.is_empty())
     }
 
     pub fn stop_taking_work(&mut self) {
@@ -70,7 +77,8 @@ impl Crew {
 
     fn dismiss(&mut self, should_go: impl Fn(&Worker) -> bool) {
         while self.closing.try_join_next().is_some() {}
-        for worker in self.stations.iter_mut().filter_map(|station| station.worker.take_if(|worker| should_go(worker)))
+        for worker in
+            self.stations.iter_mut().flat_map(|station| station.workers.extract_if(.., |worker| should_go(worker)))
         {
             let backend = self.backend.clone();
             self.closing.spawn(async move { worker.close(&backend.queues).await });
@@ -80,7 +88,7 @@ impl Crew {
 
 impl Station {
     pub fn running(&self) -> usize {
-        self.worker.as_ref().map_or(0, Worker::running)
+        self.workers.iter().map(Worker::running).sum()
     }
 
     /// Whether jobs wait for this shift's slots, although their processor may run more.
@@ -88,6 +96,12 @@ impl Station {
         self.is_full()
             && self.outlook.waiting > 0
             && self.plan.limit.is_some_and(|limit| self.outlook.active < limit.into())
+    }
+
+    fn is_starved(&self) -> bool {
+        let Self { plan, outlook, .. } = self;
+        let has_room = self.running() < plan.slots / 8 && plan.limit.is_none_or(|limit| outlook.active < limit.into());
+        has_room && plan.slots >= 10 * MOST_WORKERS && outlook.is_due() && outlook.waiting >= STARVED_FROM
     }
 
     fn is_full(&self) -> bool {

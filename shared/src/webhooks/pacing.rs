@@ -27,9 +27,11 @@ const GATE: &[Module] = &[
 /// The modules of any script that touches the gate.
 pub(crate) const LUA: &[&[Module]] = &[queue::LUA, GATE];
 
+const PARKED_PER_CALL: usize = 2000;
+
 static SWEEP: Script = Script::new(LUA, include_str!("lua/sweep.lua"));
-static PARKED: Script = Script::new(LUA, include_str!("lua/parked.lua"));
-static AUDIT: Script = Script::new(LUA, include_str!("lua/audit.lua"));
+static PARKED: Script = Script::new(&[queue::LUA], include_str!("lua/parked.lua"));
+static AUDIT: Script = Script::new(&[queue::LUA], include_str!("lua/audit.lua"));
 static RERUN: Script = Script::new(LUA, include_str!("lua/rerun.lua"));
 static LIMIT_TENANT: Script = Script::new(LUA, include_str!("lua/limit_tenant.lua"));
 
@@ -74,7 +76,7 @@ pub(crate) enum Rerun {
 impl Pacer {
     pub(super) fn new(backend: Arc<Backend>) -> Self {
         let store = backend.store.clone();
-        let parked = Batcher::new(1000, move |jobs: Vec<String>| {
+        let parked = Batcher::new(PARKED_PER_CALL, move |jobs: Vec<String>| {
             let store = store.clone();
             async move { store.call(&PARKED).arg(&jobs).run::<()>().await.map(|()| vec![(); jobs.len()]) }
         });
@@ -100,10 +102,10 @@ impl Pacer {
     async fn add(&self, runs: &[Run]) -> Result<()> {
         self.backend.queues.add(&self.queue, &runs.iter().map(Run::job).collect::<Vec<_>>()).await?;
         let parked: Vec<_> = runs.iter().filter(|run| run.is_parked).map(|run| &run.job_id).collect();
-        if parked.is_empty() {
-            return Ok(());
+        for jobs in parked.chunks(PARKED_PER_CALL) {
+            self.backend.store.call(&PARKED).arg(jobs).run::<()>().await?;
         }
-        self.backend.store.call(&PARKED).arg(parked).run().await
+        Ok(())
     }
 
     /// Parks a job whose delivery is in line.

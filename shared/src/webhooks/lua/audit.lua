@@ -1,8 +1,15 @@
--- Looks at the next page of parked jobs for any that no line holds. It takes a stall and then a crash to leave one.
-local gate = require('gate')
+-- Promotes those of the next page of parked jobs that no line holds, such as one that was erased before it was parked.
 local keys = require('keys')
 local parking = require('parking')
+local record = require('record')
+local script = require('script')
 
 local cursor, jobs = parking.scan(redis.call('HGET', keys.upkeep, 'audit') or '0')
-gate.promote_strays(jobs)
+local strays = {}
+for _, job in ipairs(jobs) do
+  local _, lane = record.split_job_id(job)
+  strays[#strays + 1] = not redis.call('ZSCORE', keys.line(lane), job) and job or nil
+end
+parking.promote(strays)
+script.flush()
 redis.call('HSET', keys.upkeep, 'audit', cursor)

@@ -203,22 +203,6 @@ function gate.release(id, job)
   return lane
 end
 
---- Promotes those of these parked jobs that no line holds: they were granted, or ended, before they were parked.
----@param jobs string[]
----@return boolean any
-function gate.promote_strays(jobs)
-  local strays = {}
-  for _, job in ipairs(jobs) do
-    local lane = string.match(job, '%.(.+)%.') or ''
-    if not redis.call('ZSCORE', keys.line(lane), job) then
-      strays[#strays + 1] = job
-    end
-  end
-  parking.promote(strays)
-  script.flush()
-  return #strays > 0
-end
-
 ---@param visit Visit
 ---@return boolean
 local function has_ready(visit)
@@ -272,7 +256,7 @@ local function look_again(member, state, due)
   state.due, soonest = due, script.sooner(soonest, due)
 end
 
---- Gives a tenant's lanes one grant each, in turn, for as long as the tenant has room.
+--- Gives a tenant's lanes grants in turn, for as long as the tenant has room.
 ---@param name string
 local function serve(name)
   local tenant, asked, served = tenants[name], new_turns[name], 0
@@ -291,7 +275,10 @@ local function serve(name)
     local lane, visit = gate.lane(id), visit_of[id]
     lane.has_turn = may_go(visit) or nil
     if lane.has_turn then
-      grant(visit)
+      local turn_ends = visit.grants + limits.grants_per_turn(tenant)
+      repeat
+        grant(visit)
+      until visit.grants == turn_ends or not may_go(visit) or limits.hold_tenant(tenant, room)
       lane.has_turn = visit.ready > 0 or nil
       asked[#asked + 1] = lane.has_turn and id or nil
     end
@@ -309,11 +296,13 @@ local function hand_out(visit)
   local lane, from_line = visit.lane, math.min(visit.grants, visit.in_line)
   lane.has_promoted = lane.unstarted > visit.grants and lane.has_promoted or nil
   if from_line > 0 then
-    local popped = redis.call('ZPOPMIN', keys.line(visit.id), script.text(from_line))
-    for position = 1, #popped, 2 do
-      to_promote[#to_promote + 1] = popped[position]
-      claims:set(popped[position], 0)
+    -- ZPOPMIN would spend longer on printing the scores.
+    local line, last = keys.line(visit.id), script.text(from_line - 1)
+    for _, job in ipairs(redis.call('ZRANGE', line, '0', last)) do
+      to_promote[#to_promote + 1] = job
+      claims:set(job, 0)
     end
+    redis.call('ZREMRANGEBYRANK', line, '0', last)
     lane.waiting, lane.has_promoted = lane.waiting - from_line, true
   end
   local direct = visit.grants - from_line

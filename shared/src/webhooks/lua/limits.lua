@@ -61,6 +61,13 @@ local function next_grant(paced)
   return math.max(limits.next_slot(paced), now) + paced.unstarted * (paced.spacing or 0) - AHEAD
 end
 
+--- Under a tenant's limit its lanes alternate. Otherwise a turn is a few grants, so that a call loads fewer lanes.
+---@param tenant Tenant
+---@return integer
+function limits.grants_per_turn(tenant)
+  return tenant.spacing and 1 or 8
+end
+
 --- A tenant may hold half of all slots at most, and less as others take theirs, so some are always left.
 ---@param tenant Tenant
 ---@param room Room

@@ -1,4 +1,12 @@
--- Follows the parking of jobs, to catch any whose turn came first.
--- Arguments: the jobs' ids.
--- Reply: whether any was promoted.
-return require('gate').promote_strays(ARGV)
+-- Follows the parking of jobs, to promote any whose turn came first.
+-- Arguments: the jobs' ids, up to some thousands.
+local keys = require('keys')
+local parking = require('parking')
+local script = require('script')
+
+local granted = {}
+for index, holder in ipairs(redis.call('HMGET', keys.claims, unpack(ARGV))) do
+  granted[#granted + 1] = holder and ARGV[index] or nil
+end
+parking.promote(granted)
+script.flush()

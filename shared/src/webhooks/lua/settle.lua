@@ -9,7 +9,7 @@ local script = require('script')
 ---@param attempt string sealed; empty if none is spent
 ---@param policy Policy
 return function(report, attempt, policy)
-  local job, _, state, number, tenant, size, due, lag, code, retry_in, retry_after, is_probe = unpack(report)
+  local job, _, state, number, tenant, size, due, lag, code, retry_in = unpack(report)
   local _, name = record.split_job_id(job)
   local lane = gate.release(name, job)
   limits.allow_for_lag(lane, gate.tenant(lane.tenant), lag)
@@ -19,7 +19,7 @@ return function(report, attempt, policy)
     return
   end
 
-  local delivery = assert(record.of_job(job))
+  local delivery, retry_after, is_probe = assert(record.of_job(job)), unpack(report, 11)
   if code ~= '' then
     health.failed(name, lane, policy, code, retry_after, is_probe)
   end
