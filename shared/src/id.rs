@@ -10,11 +10,11 @@ use utoipa::ToSchema;
 use crate::{error::Error, time::Timestamp};
 
 macro_rules! checked_text {
-    ($(#[$doc:meta])* $name:ident, $is_valid:expr, $expected:literal) => {
+    ($(#[$doc:meta])* $name:ident, $is_valid:expr, $expected:literal, $example:tt) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
         #[serde(try_from = "String")]
-        #[schema(value_type = String)]
+        #[schema(value_type = String, example = $example)]
         pub struct $name(Arc<str>);
 
         impl $name {
@@ -65,43 +65,50 @@ checked_text!(
     /// A customer or community that owns endpoints, events and jobs.
     Tenant,
     |text| is_label(text, 128),
-    "1 to 128 bytes of text, with no control characters and no space at either end"
+    "1 to 128 bytes of text, with no control characters and no space at either end",
+    "shop"
 );
 checked_text!(
     /// What happened, such as `order.paid`.
     EventType,
     |text| is_word(text) && !text.contains('*'),
-    "1 to 128 ASCII characters without spaces or *, such as order.paid"
+    "1 to 128 ASCII characters without spaces or *, such as order.paid",
+    "order.paid"
 );
 checked_text!(
     /// An event type, a prefix such as `order.*`, or `*` for every type.
     TypePattern,
     |text| is_word(text) && (text == "*" || !text.strip_suffix(".*").unwrap_or(text).contains('*')),
-    "an event type such as order.paid, a prefix such as order.*, or *"
+    "an event type such as order.paid, a prefix such as order.*, or *",
+    "order.*"
 );
 checked_text!(
     /// A caller's own name for something: an idempotency key, an external id or a schedule.
     Label,
     |text| is_label(text, 256),
-    "1 to 256 bytes of text, with no control characters and no space at either end"
+    "1 to 256 bytes of text, with no control characters and no space at either end",
+    "order-42"
 );
 checked_text!(
     /// An event's id (`evt_…`) or a job's (`job_…`).
     RecordId,
     |text| is_id(text, Kind::Event.prefix(), 26) || is_id(text, Kind::Job.prefix(), 26),
-    "an id such as evt_06a1b2c3d4e5f6g7h8i9j0k1l0"
+    "an id such as evt_06a1b2c3d4e5f6g7h8i9j0k1l0",
+    "evt_06a1b2c3d4e5f6g7h8i9j0k1l0"
 );
 checked_text!(
     /// An endpoint's id: `ep_…`.
     EndpointId,
     |text| is_id(text, "ep_", 16),
-    "an endpoint's id, such as ep_a1b2c3d4e5f6g7h8"
+    "an endpoint's id, such as ep_a1b2c3d4e5f6g7h8",
+    "ep_a1b2c3d4e5f6g7h8"
 );
 checked_text!(
     /// Where a record is sent: an endpoint's id, a processor's name, or a tenant's fan-out.
     Lane,
     |text| is_word(text) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)),
-    "1 to 128 letters, digits, dots, dashes and underscores"
+    "1 to 128 letters, digits, dots, dashes and underscores",
+    "log"
 );
 
 fn is_label(text: &str, limit: usize) -> bool {

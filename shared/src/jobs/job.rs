@@ -24,6 +24,7 @@ const LOWEST_PRIORITY: u32 = 2_097_151;
 #[serde(deny_unknown_fields)]
 pub struct NewJob<'a> {
     /// The processor's name.
+    #[schema(example = "log")]
     pub processor: String,
     /// Any JSON, up to 256 KiB; null if left out.
     #[serde(borrow)]
@@ -32,6 +33,7 @@ pub struct NewJob<'a> {
     /// Whose it is; `default` if left out.
     pub tenant: Option<Tenant>,
     /// Attempts in all. The processor's setting, 5 by default, if left out.
+    #[schema(minimum = 1, maximum = 1000)]
     pub retry: Option<u32>,
     /// How long to wait before the first attempt.
     pub delay: Option<Span>,

@@ -53,6 +53,7 @@ impl EndpointStatus {
 #[serde(deny_unknown_fields)]
 pub struct EndpointChange {
     /// HTTPS to a public address, unless the network is allowed. A new endpoint needs it.
+    #[schema(example = "https://example.com/webhooks")]
     pub url: Option<String>,
     /// Whose it is; `default` if left out. It cannot change.
     pub tenant: Option<Tenant>,
@@ -60,8 +61,10 @@ pub struct EndpointChange {
     #[serde(default, deserialize_with = "given")]
     pub event_types: Option<Option<Vec<TypePattern>>>,
     /// Requests a second, up to 1,000,000; 10 by default. It may be below 1.
+    #[schema(minimum = 0.00001, maximum = 1000000)]
     pub rate_limit: Option<f64>,
     /// Requests in flight, 1 to 1,000; 10 by default.
+    #[schema(minimum = 1, maximum = 1000)]
     pub concurrency: Option<u32>,
     /// For the whole request, 1 s to 30 s; 15 s by default.
     pub timeout: Option<Span>,
