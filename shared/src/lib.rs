@@ -11,6 +11,12 @@
 //! | what it runs on | `backend`, `queue`, `broker`, `store`, `outbound` |
 //! | plain values | `config`, `id`, `time`, `json`, `vault`, `telemetry`, `error` |
 
+#[cfg(panic = "abort")]
+compile_error!(
+    "one job's panic would end all the others: set panic = \"unwind\" under [profile.release] in Cargo.toml, \
+     since cargo-lambda otherwise builds with \"abort\""
+);
+
 mod api;
 mod app;
 mod backend;
