@@ -6,11 +6,11 @@ export AWS_EC2_METADATA_DISABLED := true
 
 ## Run Bullhook here, with a private Redis and a demo receiver.
 dev: redis
-	cargo run --quiet --package bullhook-cli --no-default-features -- dev --demo
+	cargo run --package bullhook-cli --no-default-features -- dev --demo
 
 ## Run the food-ordering example.
 kitchen: redis
-	cargo run --quiet --package kitchen
+	cargo run --package kitchen
 
 ## Run the tests. Those that need `make tools lambda` say so and are skipped without it.
 test: redis npm

@@ -67,7 +67,8 @@ pub(super) async fn show(visit: &Visit<'_>) -> Result<Response> {
 /// With its secret, if that has just been made.
 pub(super) async fn describe(visit: &Visit<'_>, endpoint: &Endpoint) -> Result<Response> {
     let Endpoint { id, tenant, health, .. } = endpoint;
-    let latest = visit.app.webhooks.events(&latest_events(id, tenant)).await?.data;
+    let mut latest = visit.app.webhooks.events(&latest_events(id, tenant)).await?.data;
+    latest.iter_mut().for_each(|event| event.deliveries.retain(|delivery| delivery.endpoint_id == *id));
     let action = |label, verb, question| {
         visit.button(label, "endpoint", Fields::default().with("id", id).with("do", verb), question)
     };
