@@ -112,7 +112,12 @@ async fn sentinel_with_a_failover_under_load() {
         Settings::new(&format!("redis+sentinel://127.0.0.1:{},127.0.0.1:{}/main", free_port(), sentinel.port));
     exercise(&settings.with("BULLHOOK_NAMESPACE", "other")).await;
     let replicated = until("the endpoint", async || replica.query(("EXISTS", "{bullhook}:endpoints")).await);
-    survives("sentinel", &*settings.serve().await, replicated, async { primary.process.kill() }).await;
+    let fail_with_the_replica_behind = async {
+        replica.query::<()>(("REPLICAOF", "127.0.0.1", free_port())).await;
+        tokio::time::sleep(millis(100)).await;
+        primary.process.kill();
+    };
+    survives("sentinel, 100 ms behind", &*settings.serve().await, replicated, fail_with_the_replica_behind).await;
 }
 
 #[tokio::test]
