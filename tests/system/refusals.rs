@@ -71,6 +71,27 @@ async fn a_bad_request_names_its_field_and_stores_nothing() {
 }
 
 #[tokio::test]
+async fn what_would_swell_when_parsed_is_refused_in_little_memory() {
+    let deployment = Deployment::new().await;
+    let api = deployment.function("enqueue").await;
+    api.get("/v1/events").await.expect(200);
+    let before = api.process.peak_memory_mib();
+    for (path, start, item, end, status, words) in [
+        ("/v1/endpoints", r#"{"event_types":["#, r#""a""#, "]}", 413, "body: larger than the limit of 128 KiB"),
+        ("/v1/dead-letters/replay", r#"{"ids":["#, r#""a""#, "]}", 413, "128 KiB"),
+        ("/v1/jobs", r#"{"processor":"log","backoff":{"delay":["#, "[1]", r#"],"type":"fixed"}}"#, 422, "backoff"),
+        ("/v1/jobs", r#"{"processor":"log","arguments":["#, "[1]", "]}", 413, "arguments"),
+        ("/v1/events/batch", r#"{"events":["#, r#"{"type":"a","payload":1}"#, "]}", 422, "at most 1000"),
+        ("/v1/schedules/s", r#"{"processor":"log","cron":""#, "1", r#" * * * *"}"#, 422, "cron"),
+    ] {
+        let body = [start, &vec![item; 4_000_000 / (item.len() + 1)].join(","), end].concat();
+        let answer = if path.contains("schedules") { api.put(path, body).await } else { api.post(path, body).await };
+        answer.expect_problem(status, words);
+        assert!(api.process.peak_memory_mib() < before + 80.0, "{start}");
+    }
+}
+
+#[tokio::test]
 async fn a_body_saved_by_a_windows_editor_is_read_as_a_clean_one() {
     let (_deployment, api) = serving().await;
     let clean = api.post("/v1/events", r#"{"type":"a","payload":"é","idempotency_key":"k"}"#).await.expect(202);

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use bullhook::{
-    Span,
-    jobs::{Backoff, Job, Outcome, Processor, ProcessorSettings},
-};
+use bullhook::jobs::{Backoff, Job, Outcome, Processor, ProcessorSettings};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -23,7 +20,7 @@ impl Processor for Push {
     fn settings(&self) -> ProcessorSettings {
         ProcessorSettings {
             retry: 3,
-            backoff: Backoff::Exponential { delay: Span(Duration::from_secs(2)) },
+            backoff: Backoff::exponential(Duration::from_secs(2)),
             keep_completed: Some(100),
             keep_failed: Some(500),
             ..ProcessorSettings::default()

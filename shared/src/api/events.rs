@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 use super::{
     Routes, State, Stored,
     access::{Operator, Owner, Producer},
-    extract::{Body, Envelope, Id, Query},
+    extract::{Envelope, Id, LargeBody, Query},
 };
 use crate::{
     error::{Error, Result},
@@ -44,7 +44,12 @@ struct StoredBatch {
     params(("Idempotency-Key" = Option<String>, Header)),
     responses((status = 202, description = "Stored", body = Stored)),
 )]
-async fn send_event(api: State, _: Producer, envelope: Envelope, body: Body) -> Result<(StatusCode, Json<Stored>)> {
+async fn send_event(
+    api: State,
+    _: Producer,
+    envelope: Envelope,
+    body: LargeBody,
+) -> Result<(StatusCode, Json<Stored>)> {
     let mut event: NewEvent = body.parse()?;
     event.idempotency_key = envelope.key_with(event.idempotency_key)?;
     Ok((StatusCode::ACCEPTED, Json(Stored { id: api.app.publish(event, envelope.trace).await? })))
@@ -59,7 +64,7 @@ async fn send_events(
     api: State,
     _: Producer,
     envelope: Envelope,
-    body: Body,
+    body: LargeBody,
 ) -> Result<(StatusCode, Json<StoredBatch>)> {
     if envelope.idempotency_key.is_some() {
         return Err(Error::invalid("Idempotency-Key", "in a batch, give each event its own idempotency_key"));

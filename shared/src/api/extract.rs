@@ -21,11 +21,15 @@ use crate::{
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// API Gateway gives up after 29 s.
 const LONGEST_CALL: Duration = Duration::from_secs(20);
+/// Settings and lists of ids take many times their size once they are parsed.
+const SMALL_BODY: usize = 128 * 1024;
 
 /// A request's body. Its content type is not looked at, so `curl -d` works.
-pub(crate) struct Body(pub Vec<u8>);
+pub(crate) struct Body<const LIMIT: usize = SMALL_BODY>(pub Vec<u8>);
+/// The body of a request that carries payloads, which stay bytes.
+pub(crate) type LargeBody = Body<REQUEST_LIMIT>;
 
-impl Body {
+impl<const LIMIT: usize> Body<LIMIT> {
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         json::parse(&self.0)
     }
@@ -35,21 +39,21 @@ impl Body {
         json::parse(if self.0.trim_ascii().is_empty() { b"{}" } else { &self.0 })
     }
 
-    pub async fn read(request: Request, limit: usize) -> Result<Self> {
+    pub async fn read(request: Request) -> Result<Self> {
         if request.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             return Err(Error::Malformed("Content-Encoding: send the body uncompressed".into()));
         }
-        let expected = http_body::Body::size_hint(request.body()).lower().min(limit as u64);
+        let expected = http_body::Body::size_hint(request.body()).lower().min(LIMIT as u64);
         let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::with_capacity(expected as usize));
         let read = async {
             while let Some(chunk) = chunks.next().await {
                 let chunk = chunk.map_err(|cause| Error::Malformed(format!("body: {cause}")))?;
-                if body.len() + chunk.len() > limit {
+                if body.len() + chunk.len() > LIMIT {
                     // Most clients finish writing before they read, and would see only a broken pipe.
                     let _ =
                         timeout(Duration::from_millis(500), async { while let Some(Ok(_)) = chunks.next().await {} })
                             .await;
-                    return Err(Error::TooLarge { field: "body".into(), limit });
+                    return Err(Error::TooLarge { field: "body".into(), limit: LIMIT });
                 }
                 body.extend_from_slice(&chunk);
             }
@@ -62,11 +66,11 @@ impl Body {
     }
 }
 
-impl<S: Sync> FromRequest<S> for Body {
+impl<S: Sync, const LIMIT: usize> FromRequest<S> for Body<LIMIT> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        Self::read(request, REQUEST_LIMIT).await
+        Self::read(request).await
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     Routes, State, Stored,
     access::{Caller, Operator, Producer},
     endpoints::{Rotation, Secret},
-    extract::{Body, Envelope, Id, Query},
+    extract::{Body, Envelope, Id, LargeBody, Query},
 };
 use crate::{
     error::{Error, Result},
@@ -37,7 +37,12 @@ pub(super) fn routes() -> Routes {
     params(("Idempotency-Key" = Option<String>, Header)),
     responses((status = 202, description = "Stored", body = Stored)),
 )]
-async fn add_job(api: State, caller: Caller, envelope: Envelope, body: Body) -> Result<(StatusCode, Json<Stored>)> {
+async fn add_job(
+    api: State,
+    caller: Caller,
+    envelope: Envelope,
+    body: LargeBody,
+) -> Result<(StatusCode, Json<Stored>)> {
     let allowed = &api.app.backend.config.jobs;
     if matches!(caller, Caller::Customer(_))
         || (matches!(caller, Caller::Anonymous) && allowed.anonymous_processors.is_empty())
@@ -127,7 +132,7 @@ async fn list_schedules(api: State, _: Operator) -> Result<Json<Page<Schedule>>>
     put, path = "/v1/schedules/{id}", tag = "jobs", params(("id" = String, Path)), request_body = NewSchedule,
     responses((status = 200, description = "The schedule", body = Schedule)),
 )]
-async fn put_schedule(api: State, _: Operator, Id(id): Id<Label>, body: Body) -> Result<Json<Schedule>> {
+async fn put_schedule(api: State, _: Operator, Id(id): Id<Label>, body: LargeBody) -> Result<Json<Schedule>> {
     api.app.schedules.put(id, body.parse()?).await.map(Json)
 }
 

@@ -31,7 +31,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 pub(crate) use self::{
     access::{Keys, bearer},
-    extract::{Body, Deadline},
+    extract::{Body, Deadline, LargeBody},
     problem::{Problem, with_problem_fallbacks},
 };
 use crate::{app::App, id::RecordId, outbound::Verifier};

@@ -39,23 +39,43 @@ pub struct ProcessorSettings {
 
 impl Default for ProcessorSettings {
     fn default() -> Self {
-        let backoff = Backoff::Exponential { delay: Span(Duration::from_secs(2)) };
+        let backoff = Backoff::exponential(Duration::from_secs(2));
         Self { concurrency: 10, timeout: DEFAULT_TIMEOUT, retry: 5, backoff, keep_completed: None, keep_failed: None }
     }
 }
 
 /// The wait between a job's attempts.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
-#[allow(missing_docs, reason = "the variants say what their one field is")]
-pub enum Backoff {
-    /// `delay`, every time.
-    Fixed { delay: Span },
-    /// `delay`, then twice as long each time.
-    Exponential { delay: Span },
+#[serde(deny_unknown_fields)]
+pub struct Backoff {
+    /// How it changes from one attempt to the next.
+    #[serde(rename = "type")]
+    pub growth: Growth,
+    /// The first wait.
+    pub delay: Span,
+}
+
+/// How a [`Backoff`] grows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Growth {
+    /// Not at all.
+    Fixed,
+    /// It doubles each time.
+    Exponential,
 }
 
 impl Backoff {
+    /// `delay`, every time.
+    pub fn fixed(delay: Duration) -> Self {
+        Self { growth: Growth::Fixed, delay: Span(delay) }
+    }
+
+    /// `delay`, then twice as long each time.
+    pub fn exponential(delay: Duration) -> Self {
+        Self { growth: Growth::Exponential, delay: Span(delay) }
+    }
+
     /// The wait after this many failed attempts.
     ///
     /// ```
@@ -63,9 +83,9 @@ impl Backoff {
     /// assert_eq!([1, 2, 3, 4].map(|attempts| backoff.wait_after(attempts).as_secs()), [2, 4, 8, 16]);
     /// ```
     pub fn wait_after(self, attempts: u32) -> Duration {
-        match self {
-            Self::Fixed { delay } => delay.0,
-            Self::Exponential { delay } => delay.0.saturating_mul(2u32.saturating_pow(attempts.saturating_sub(1))),
+        match self.growth {
+            Growth::Fixed => self.delay.0,
+            Growth::Exponential => self.delay.0.saturating_mul(2u32.saturating_pow(attempts.saturating_sub(1))),
         }
     }
 
@@ -73,7 +93,7 @@ impl Backoff {
         if !(1..=1000).contains(&attempts) {
             return Err(Error::invalid("retry", "it counts attempts in all, so expected 1 to 1,000"));
         }
-        if self.wait_after(attempts - 1) > YEAR || (attempts > 32 && matches!(self, Self::Exponential { .. })) {
+        if self.wait_after(attempts - 1) > YEAR || (attempts > 32 && self.growth == Growth::Exponential) {
             return Err(Error::invalid(
                 "backoff",
                 "with so many attempts it would double past a year: use fewer, or a fixed backoff",

@@ -21,7 +21,7 @@ pub(crate) use self::redis::{RedisTarget, Topology};
 use self::source::Setting;
 use self::{cloud::Invokers, jobs::JobsConfig};
 pub use self::{
-    jobs::{Backoff, ProcessorSettings},
+    jobs::{Backoff, Growth, ProcessorSettings},
     source::Settings,
 };
 use crate::{

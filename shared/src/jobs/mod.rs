@@ -23,7 +23,7 @@ pub use self::{
     schedule::{NewSchedule, Schedule},
     status::JobStatus,
 };
-pub use crate::config::{Backoff, ProcessorSettings};
+pub use crate::config::{Backoff, Growth, ProcessorSettings};
 use crate::{
     backend::Backend,
     error::Result,

@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::PrivateRedis;
 use crate::{
-    App, Config, Error, Result, Settings, Span, State,
+    App, Config, Error, Result, Settings, State,
     id::unique,
     jobs::{Backoff, JobStatus, NewJob, Processor, Processors},
 };
@@ -54,7 +54,7 @@ impl Kit {
     pub async fn run<P: Processor>(&self, arguments: impl Serialize) -> Result<JobStatus> {
         let arguments =
             serde_json::value::to_raw_value(&arguments).map_err(|cause| Error::invalid("arguments", cause))?;
-        let backoff = Some(Backoff::Fixed { delay: Span::default() });
+        let backoff = Some(Backoff::fixed(Duration::ZERO));
         let job = NewJob { processor: P::NAME.into(), arguments: Some(&arguments), backoff, ..NewJob::default() };
         let id = self.app.add_job(job, None).await?;
         loop {

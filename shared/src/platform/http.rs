@@ -19,7 +19,7 @@ use tokio::{
 
 use super::Function;
 use crate::{
-    api::{self, Body, Deadline, Keys, bearer, with_problem_fallbacks},
+    api::{self, Deadline, Keys, LargeBody, bearer, with_problem_fallbacks},
     app::App,
     broker::{Message, PubSubMessage},
     error::{Error, Result},
@@ -96,7 +96,7 @@ async fn flush_logs(request: Request, next: Next) -> Response {
 async fn invoke(State(private): State<Arc<Private>>, request: Request) -> Result<Response> {
     private.admit(bearer(request.headers())?).await?;
     let task = request.headers().get("x-cloudtasks-taskname").and_then(|name| name.to_str().ok()).map(str::to_owned);
-    let body = Body::read(request, crate::json::REQUEST_LIMIT).await?;
+    let body = LargeBody::read(request).await?;
     // A caller that hangs up must not cut a shift off in the middle.
     let work = tokio::spawn(async move { private.run(body, task).await });
     work.await.map_err(|panic| Error::Internal(panic.to_string()))?
@@ -116,7 +116,7 @@ impl Private {
         }
     }
 
-    async fn run(&self, body: Body, task: Option<String>) -> Result<Response> {
+    async fn run(&self, body: LargeBody, task: Option<String>) -> Result<Response> {
         let (app, deadline) = (&self.app, Instant::now() + self.app.backend.config.shift);
         Ok(match self.function {
             Function::Replay => {
@@ -132,7 +132,7 @@ impl Private {
 }
 
 /// A Pub/Sub push wraps its message. A Cloud Task's body is the message, and an empty one is a wake-up.
-fn message(body: Body, task: Option<String>) -> Message {
+fn message(body: LargeBody, task: Option<String>) -> Message {
     #[derive(Deserialize)]
     struct Push {
         message: PubSubMessage,

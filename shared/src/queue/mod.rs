@@ -31,7 +31,7 @@ pub(crate) use self::{
     worker::{ActiveJob, Floor, Verdict, Worker, WorkerPlan},
 };
 use crate::{
-    config::{Backoff, RedisTarget, Topology},
+    config::{Backoff, Growth, RedisTarget, Topology},
     error::{Error, Result},
     store::{Module, Session, Store},
     time::Timestamp,
@@ -85,9 +85,10 @@ impl NewJob {
 
     /// `attempts` counts the first too.
     pub fn retried(mut self, attempts: u32, backoff: Backoff) -> Self {
-        self.options = self.options.attempts(attempts).backoff(match backoff {
-            Backoff::Fixed { delay } => BackoffStrategy::Fixed(delay.0.as_millis() as u64),
-            Backoff::Exponential { delay } => BackoffStrategy::Exponential(delay.0.as_millis() as u64),
+        let millis = backoff.delay.0.as_millis() as u64;
+        self.options = self.options.attempts(attempts).backoff(match backoff.growth {
+            Growth::Fixed => BackoffStrategy::Fixed(millis),
+            Growth::Exponential => BackoffStrategy::Exponential(millis),
         });
         self
     }
