@@ -11,7 +11,11 @@ use crate::{seconds_between, serving, text};
 #[tokio::test]
 async fn a_request_carries_the_standard_headers_the_endpoints_own_and_the_trace() {
     let ((_deployment, api), receiver) = (serving().await, Receiver::ok());
-    api.endpoint(&receiver.at("hook?from=us"), json!({ "headers": { "X-Shop": "17" } })).await;
+    api.endpoint(
+        &receiver.at("hook?from=us").replace("//", "//shop:p%40ss@"),
+        json!({ "headers": { "X-Shop": "17" } }),
+    )
+    .await;
     let trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
     let post = api
         .request(Method::POST, "/v1/events")
@@ -24,9 +28,13 @@ async fn a_request_carries_the_standard_headers_the_endpoints_own_and_the_trace(
         (request.path.as_str(), request.id(), &request.body[..]),
         ("/hook?from=us", text(&event["id"]), &b"null"[..])
     );
-    for (name, value) in
-        [("content-type", "application/json"), ("content-length", "4"), ("x-shop", "17"), ("traceparent", trace)]
-    {
+    for (name, value) in [
+        ("content-type", "application/json"),
+        ("content-length", "4"),
+        ("x-shop", "17"),
+        ("traceparent", trace),
+        ("authorization", "Basic c2hvcDpwQHNz"),
+    ] {
         assert_eq!(request.header(name), value);
     }
     let completed = async || api.process.logs().into_iter().find(|line| line["message"] == "job completed");

@@ -17,7 +17,6 @@ use crate::{
 };
 
 const SCHEDULE_LIMIT: usize = 10_000;
-const CRON_LIMIT: usize = 512;
 
 /// When to run a job, and which. It takes `cron` or `every`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -184,9 +183,6 @@ impl Schedules {
 impl Schedule {
     fn repeat(&self) -> Result<Repeat> {
         match (&self.cron, self.every, &self.timezone) {
-            (Some(pattern), ..) if pattern.len() > CRON_LIMIT => {
-                Err(Error::invalid("cron", format_args!("it may have at most {CRON_LIMIT} characters")))
-            }
             (Some(pattern), None, timezone) => {
                 Ok(Repeat::Cron { pattern: pattern.trim().into(), timezone: timezone.clone() })
             }

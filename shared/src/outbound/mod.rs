@@ -17,7 +17,7 @@ use std::{
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use reqwest::{
-    Method, Response, StatusCode, Url,
+    Client, RequestBuilder, Response, StatusCode, Url,
     header::{self, HeaderMap, HeaderName, HeaderValue},
 };
 use tokio::time::{Instant, timeout_at};
@@ -108,7 +108,7 @@ impl Sender {
         self.guard.check_literal(request.url)?;
         let (timeout, read_limit, deadline) = (request.timeout, request.read_limit, Instant::now() + request.timeout);
         let client = self.pool.lease(request.url, timeout)?;
-        let sent = timeout_at(deadline, client.execute(request.signed(reply.began, written.clone()))).await;
+        let sent = timeout_at(deadline, request.signed(&client, reply.began, written.clone()).send()).await;
         let mut response =
             sent.map_err(|_| Failure::timeout(timeout))?.map_err(|error| Failure::of(&error, timeout))?;
         (reply.status, reply.headers) = (Some(response.status()), std::mem::take(response.headers_mut()));
@@ -140,7 +140,7 @@ async fn read(response: &mut Response, body: &mut Vec<u8>, limit: usize) -> bool
 }
 
 impl Request<'_> {
-    fn signed(self, now: Timestamp, written: Arc<OnceLock<Instant>>) -> reqwest::Request {
+    fn signed(self, client: &Client, now: Timestamp, written: Arc<OnceLock<Instant>>) -> RequestBuilder {
         let text = |text: &str| HeaderValue::from_str(text).unwrap_or(HeaderValue::from_static(""));
         let mut headers = self.headers;
         let mut set = |name, value| headers.insert(HeaderName::from_static(name), value);
@@ -153,10 +153,9 @@ impl Request<'_> {
         if let Some(trace) = self.trace {
             set("traceparent", text(trace.as_str()));
         }
-        let mut request = reqwest::Request::new(Method::POST, self.url.clone());
-        *request.headers_mut() = headers;
-        *request.body_mut() = Some(reqwest::Body::wrap(TimedBody { bytes: Some(self.body), written }));
-        request
+        // Only the builder turns a URL's user and password into an `Authorization` header.
+        let body = reqwest::Body::wrap(TimedBody { bytes: Some(self.body), written });
+        client.post(self.url.clone()).headers(headers).body(body)
     }
 }
 
