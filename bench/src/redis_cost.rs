@@ -54,7 +54,7 @@ pub async fn measure(options: &Options) {
 
 /// Works off the head of a backlog, with no enqueueing going on.
 async fn backlog(scenario: Scenario, most: usize) {
-    let Arena { mut contender, receiver, .. } = scenario.set_up(Side::Bullhook).await;
+    let Arena { mut contender, receiver, _authority } = scenario.set_up(Side::Bullhook).await;
     let receiver = receiver.only_counting();
     scenario.post(&contender, &scenario.requests()).await;
     let before = contender.deployment.redis.cpu();

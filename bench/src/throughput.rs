@@ -123,7 +123,8 @@ pub async fn measure(options: &Options) {
 pub struct Arena {
     pub contender: Contender,
     pub receiver: Receiver,
-    _authority: Authority,
+    /// A process that starts later reads its file too.
+    pub _authority: Authority,
 }
 
 impl Scenario {
