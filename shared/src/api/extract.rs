@@ -38,8 +38,12 @@ impl<const LIMIT: usize> Body<LIMIT> {
     pub fn parse_or_empty<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         json::parse(if self.0.trim_ascii().is_empty() { b"{}" } else { &self.0 })
     }
+}
 
-    pub async fn read(request: Request) -> Result<Self> {
+impl<S: Sync, const LIMIT: usize> FromRequest<S> for Body<LIMIT> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
         if request.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             return Err(Error::Malformed("Content-Encoding: send the body uncompressed".into()));
         }
@@ -63,14 +67,6 @@ impl<const LIMIT: usize> Body<LIMIT> {
             .await
             .map_err(|_| Error::Malformed("body: it took over 30 s to arrive".into()))??;
         Ok(Self(body))
-    }
-}
-
-impl<S: Sync, const LIMIT: usize> FromRequest<S> for Body<LIMIT> {
-    type Rejection = Error;
-
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
-        Self::read(request).await
     }
 }
 

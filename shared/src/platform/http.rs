@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
-    extract::{Request, State},
+    extract::{FromRequest, Request, State},
     http::StatusCode,
     middleware::{self, Next},
     response::{IntoResponse, Response},
@@ -96,7 +96,7 @@ async fn flush_logs(request: Request, next: Next) -> Response {
 async fn invoke(State(private): State<Arc<Private>>, request: Request) -> Result<Response> {
     private.admit(bearer(request.headers())?).await?;
     let task = request.headers().get("x-cloudtasks-taskname").and_then(|name| name.to_str().ok()).map(str::to_owned);
-    let body = LargeBody::read(request).await?;
+    let body = LargeBody::from_request(request, &()).await?;
     // A caller that hangs up must not cut a shift off in the middle.
     let work = tokio::spawn(async move { private.run(body, task).await });
     work.await.map_err(|panic| Error::Internal(panic.to_string()))?

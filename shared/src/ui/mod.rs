@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use axum::{
     Router,
-    extract::{Path, Request, State},
+    extract::{FromRequest, Path, Request, State},
     http::{HeaderValue, Method, header},
     middleware::map_response,
     response::{IntoResponse, Redirect, Response},
@@ -66,7 +66,7 @@ async fn admit(api: &Api, page: &str, request: Request) -> Result<Response> {
     let mut fields = Fields::read(request.uri().query().unwrap_or_default().as_bytes());
     if is_post {
         session::refuse_other_sites(&headers)?;
-        fields = Fields::read(&Body::<FORM_LIMIT>::read(request).await?.0);
+        fields = Fields::read(&Body::<FORM_LIMIT>::from_request(request, &()).await?.0);
     }
     if is_post && page == "sign-in" {
         return session::sign_in(api, &headers, &fields).await;
