@@ -91,7 +91,8 @@ async fn requests_wait_on_sqs_through_a_redis_outage() {
         receiver.got(17).await.iter().map(|request| request.json().to_string()).collect();
     assert!(events[..16].iter().all(|event| arrived.contains(&event["payload"].to_string())));
     until("the job", async || {
-        enqueue.http("GET", &format!("/v1/jobs/{}", text(&job["id"])), "", 200).await["state"] == "completed"
+        let listed = &enqueue.http("GET", "/v1/jobs", "", 200).await["data"][0];
+        listed["id"] == job["id"] && listed["state"] == "completed"
     })
     .await;
     until("the conflict", async || moto.depth(&moto.dead_queue).await == 1).await;

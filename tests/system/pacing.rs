@@ -128,7 +128,7 @@ async fn a_changed_limit_a_pause_a_resume_and_a_deletion_apply_to_the_backlog() 
     receiver.got(30).await;
     api.post(&format!("{path}/pause"), "").await.expect(200);
     let collected = api.send(json!({})).await;
-    until("the pause", async || deployment.redis.query::<u32>(("EXISTS", "{bullhook}:claims")).await == 0).await;
+    until("the pause", async || deployment.redis.query::<u32>(("EXISTS", "{bullhook}:gate:claims")).await == 0).await;
     let (paused_at, waiting) = (receiver.count(), api.delivery(&collected).await);
     assert_eq!((&waiting["waiting_for"], &waiting["next_attempt_at"]), (&json!("pause"), &json!(null)));
     assert_eq!(api.read_endpoint(&endpoint).await["backlog"], 3001 - paused_at);
