@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Result},
     id::{RunId, Tenant},
     queue::ActiveJob,
-    store::{Batcher, RedisClock, Script, Snapshot, State, pack, persist},
+    store::{Batcher, RedisClock, Script, Snapshot, State, pack, pack_fields, persist},
     time::{Timestamp, micros},
 };
 
@@ -22,6 +22,7 @@ pub(crate) const LUA: &str = include_str!("booth.lua");
 /// One start of one job. `start.lua` takes the fields in this order.
 #[derive(Clone, Serialize)]
 pub(crate) struct Ticket {
+    #[serde(skip)]
     pub job_id: Arc<str>,
     pub holder: u32,
     /// The slot that it has already, or 0.
@@ -54,6 +55,7 @@ pub(crate) struct Turn {
 /// How an attempt ended. `settle.lua` takes the fields in this order; times are in microseconds.
 #[derive(Serialize)]
 pub(crate) struct Report {
+    #[serde(skip)]
     job_id: Arc<str>,
     holder: u32,
     /// Waiting, completed or dead.
@@ -125,7 +127,7 @@ impl Booth {
     /// `policy` goes to the script's `settle`.
     pub fn new(backend: Arc<Backend>, script: &'static Script, policy: serde_json::Value) -> Self {
         let clock = Arc::new(RedisClock::new());
-        let counter = Arc::new(Counter { backend, script, policy, clock: clock.clone() });
+        let counter = Arc::new(Counter { backend, script, policy: pack(&policy), clock: clock.clone() });
         Self { clock, words: Batcher::new(BATCH, move |words| exchange(counter.clone(), words)) }
     }
 
@@ -148,7 +150,7 @@ type Verdict = (String, i64, i64, bool, u64);
 struct Counter {
     backend: Arc<Backend>,
     script: &'static Script,
-    policy: serde_json::Value,
+    policy: Vec<u8>,
     clock: Arc<RedisClock>,
 }
 
@@ -165,9 +167,15 @@ async fn exchange(counter: Arc<Counter>, words: Vec<Word>) -> Result<Vec<Reply>>
         }
     }
     let mut call = backend.store.call(script);
-    call.arg(pack(&(policy, &reports, tickets)));
+    call.arg((policy, reports.len(), tickets.len()));
+    for job_id in reports.iter().map(|report| &report.job_id).chain(tickets.iter().map(|ticket| &ticket.job_id)) {
+        call.arg(&**job_id);
+    }
     for report in reports {
-        call.arg(&report.sealed_attempt);
+        call.arg((&report.sealed_attempt, pack_fields(report)));
+    }
+    for ticket in tickets {
+        call.arg(pack_fields(ticket));
     }
     let asked = Instant::now();
     let ((now, counted, verdicts), snapshots): ((i64, Vec<i64>, Vec<Verdict>), _) = call.run_then_read(&reads).await?;

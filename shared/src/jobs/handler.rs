@@ -25,6 +25,7 @@ const MODULES: &[crate::store::Module] = &[
     ("desk", include_str!("lua/desk.lua")),
     ("start", include_str!("lua/start.lua")),
     ("settle", include_str!("lua/settle.lua")),
+    ("keep", include_str!("lua/keep.lua")),
 ];
 static BOOTH: Script = Script::new(&[MODULES], booth::LUA);
 

@@ -36,11 +36,13 @@ macro_rules! keys {
             })*
         }
 
+        /// A call uses few of the names, so each is made when it is first asked for.
         pub(super) const LUA: &str = concat!(
-            "local prefix = KEYS[1]\nreturn {\n",
-            $(stringify!($single), " = prefix .. '", $name, "',\n",)*
-            $(stringify!($each), " = function(id) return prefix .. '", $before, "' .. id .. '", $after, "' end,\n",)*
-            "}"
+            "local prefix = KEYS[1]\nreturn setmetatable({}, { __index = function(keys, name)\nkeys[name] =\n",
+            $("name == '", stringify!($single), "' and prefix .. '", $name, "' or\n",)*
+            $("name == '", stringify!($each), "' and ",
+              "function(id) return prefix .. '", $before, "' .. id .. '", $after, "' end or\n",)*
+            "error('no key is named ' .. name)\nreturn keys[name]\nend })"
         );
     };
 }

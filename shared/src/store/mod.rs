@@ -34,7 +34,7 @@ pub(crate) use self::{
     keys::Keys,
     place::Place,
     record::{Header, Record, Snapshot},
-    script::{Call, Due, Module, Script, pack},
+    script::{Call, Due, Module, Script, pack, pack_fields},
     server::Server,
 };
 pub use self::{

@@ -14,13 +14,16 @@ const EVERYWHERE: &[Module] = &[
     ("keys", keys::LUA),
     ("script", include_str!("lua/script.lua")),
     ("record", include_str!("lua/record.lua")),
+    ("deliveries", include_str!("lua/deliveries.lua")),
+    ("erasure", include_str!("lua/erasure.lua")),
     ("claims", include_str!("lua/claims.lua")),
 ];
 
-/// Redis has no `require`. This one runs a module on its first use in a call.
-const REQUIRE: &str = "local sources, loaded = {}, {}
+/// Redis has no `require`. This one runs a module on its first use in a call. Nothing outlasts a call, so a busy script
+/// requires what it seldom needs only where it needs it.
+const REQUIRE: &str = "local loaded, run = {}, nil
 local function require(name)
-  loaded[name] = loaded[name] or sources[name]()
+  loaded[name] = loaded[name] or run(name)
   return loaded[name]
 end
 ";
@@ -32,7 +35,7 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    /// `main` may require `keys`, `script`, `record`, `claims` and the modules of `libraries`.
+    /// `main` may require the modules of `store/lua` and of `libraries`.
     pub const fn new(libraries: &'static [&'static [Module]], main: &'static str) -> Self {
         Self { libraries, main, assembled: OnceLock::new() }
     }
@@ -41,8 +44,8 @@ impl Script {
         self.assembled.get_or_init(|| {
             let modules = EVERYWHERE.iter().chain(self.libraries.iter().copied().flatten());
             let modules: String =
-                modules.map(|(name, source)| format!("function sources.{name}()\n{source}\nend\n")).collect();
-            let source = [REQUIRE, &modules, self.main].concat();
+                modules.map(|(name, source)| format!("if name == '{name}' then\n{source}\nend\n")).collect();
+            let source = format!("{REQUIRE}function run(name)\n{modules}end\n{}", self.main);
             let hash = redis::Script::new(&source).get_hash().to_owned();
             (source, hash)
         })
@@ -127,6 +130,14 @@ fn lacks_script(error: &redis::RedisError) -> bool {
 /// A value as MessagePack, with structs as lists. One packed argument costs Redis far less than its fields would.
 pub(crate) fn pack(value: &impl serde::Serialize) -> Vec<u8> {
     rmp_serde::to_vec(value).expect("plain values")
+}
+
+/// A struct's fields packed one after another, for `script.fields`. Lua reads them without building a table.
+pub(crate) fn pack_fields(value: &impl serde::Serialize) -> Vec<u8> {
+    let mut packed = pack(value);
+    let list_marker = packed.remove(0);
+    debug_assert_eq!(list_marker >> 4, 0b1001, "a struct of up to 15 fields");
+    packed
 }
 
 /// When something is due, by this machine's clock. Scripts answer a wait, so the two clocks need not agree.

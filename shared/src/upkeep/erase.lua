@@ -1,6 +1,7 @@
 -- Erases records, pending or not: one by its id, or a page of those that a deleted tenant had.
 -- Arguments: `record` and its id; or `tenant`, its name and when it was deleted.
 -- Reply: how many it erased; the gate's reply.
+local erasure = require('erasure')
 local gate = require('gate')
 local keys = require('keys')
 local record = require('record')
@@ -32,7 +33,7 @@ for _, id in ipairs(ids) do
   local header = deliveries < DELIVERIES_PER_CALL and record.header(id)
   if header then
     erased, deliveries = erased + 1, deliveries + record.open(id)
-    record.erase(id, header, what == 'tenant' and 'tenant_deleted' or 'deleted', withdraw)
+    erasure.erase(id, header, what == 'tenant' and 'tenant_deleted' or 'deleted', withdraw)
   end
 end
 if what == 'tenant' and redis.call('EXISTS', keys.tenant_history(name)) == 0 then

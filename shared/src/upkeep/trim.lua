@@ -1,6 +1,8 @@
 -- Drops one page of what is no longer to be kept.
 -- Arguments: how long history is kept; how many records of it at most; how long dead letters are kept, or 0 for ever.
 -- Reply: whether there may be more.
+local deliveries = require('deliveries')
+local erasure = require('erasure')
 local keys = require('keys')
 local record = require('record')
 local script = require('script')
@@ -24,7 +26,7 @@ end
 local function drop_history(tenant, latest, most)
   local history = keys.tenant_history(tenant)
   for _, id in ipairs(oldest(history, latest, most)) do
-    record.erase(id, assert(record.header(id)), 'aged', error)
+    erasure.erase(id, assert(record.header(id)), 'aged', error)
     effort = effort + 1
   end
   local first = script.first_score(history)
@@ -51,7 +53,7 @@ end
 
 if effort == 0 and dead_retention > 0 then
   for _, letter in ipairs(oldest(keys.dead, script.now - dead_retention, PAGE)) do
-    record.close(assert(record.delivery(string.match(letter, '^([^.]+)%.(.+)$'))), 'cancelled')
+    deliveries.close(assert(deliveries.find(string.match(letter, '^([^.]+)%.(.+)$'))), 'cancelled')
     effort = effort + 1
   end
 end

@@ -51,10 +51,20 @@ pub(crate) struct Admitted {
 struct Run {
     job_id: String,
     id: RunId,
-    is_parked: bool,
+    start: Start,
     attempt: u32,
     tenant: Tenant,
     trace: Option<TraceParent>,
+}
+
+/// When a run's job may go to a worker.
+#[derive(PartialEq)]
+enum Start {
+    Now,
+    /// It is to be parked. Its turn may come before that is done, so it is looked at again afterwards.
+    Soon,
+    /// It is to be parked, behind many others. If its turn does come first, a sweep promotes it.
+    Later,
 }
 
 /// What a sweep saw.
@@ -101,7 +111,7 @@ impl Pacer {
 
     async fn add(&self, runs: &[Run]) -> Result<()> {
         self.backend.queues.add(&self.queue, &runs.iter().map(Run::job).collect::<Vec<_>>()).await?;
-        let parked: Vec<_> = runs.iter().filter(|run| run.is_parked).map(|run| &run.job_id).collect();
+        let parked: Vec<_> = runs.iter().filter(|run| run.start == Start::Soon).map(|run| &run.job_id).collect();
         for jobs in parked.chunks(PARKED_PER_CALL) {
             self.backend.store.call(&PARKED).arg(jobs).run::<()>().await?;
         }
@@ -185,7 +195,7 @@ impl Run {
         let DeliveryId { record, lane } = &self.id.delivery;
         let data = json!({ "eventId": record, "webhookId": lane.endpoint(), "attempt": self.attempt });
         let job = NewJob::new(self.job_id.clone(), job_type(&self.id, self.attempt).into(), data);
-        if self.is_parked { job.parked() } else { job }
+        if self.start == Start::Now { job } else { job.parked() }
     }
 
     fn log(&self) -> JobLog<'_> {
@@ -205,8 +215,13 @@ struct Runs(Vec<Run>);
 
 impl FromRedisValue for Runs {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
-        let run = |(job_id, is_parked, attempt, tenant, trace): (String, _, _, _, String)| {
-            Ok(Run { id: job_id.parse()?, job_id, is_parked, attempt, tenant, trace: TraceParent::parse(&trace) })
+        let run = |(job_id, start, attempt, tenant, trace): (String, String, _, _, String)| {
+            let start = match start.as_str() {
+                "now" => Start::Now,
+                "soon" => Start::Soon,
+                _ => Start::Later,
+            };
+            Ok(Run { id: job_id.parse()?, job_id, start, attempt, tenant, trace: TraceParent::parse(&trace) })
         };
         Vec::from_redis_value(value)?.into_iter().map(run).collect::<Result<_, ParsingError>>().map(Self)
     }

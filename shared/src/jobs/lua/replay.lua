@@ -1,15 +1,15 @@
 -- Begins the next run of those of these jobs that are dead, and notes each as unqueued.
 -- Arguments, for each: its id and its processor.
 -- Reply: the ids of the new runs.
+local deliveries = require('deliveries')
 local keys = require('keys')
-local record = require('record')
 local script = require('script')
 
 local runs = {}
 while script.more() do
-  local delivery = record.delivery(script.take(2))
+  local delivery = deliveries.find(script.take(2))
   if delivery and delivery.state == 'dead' then
-    record.rerun(delivery)
+    deliveries.rerun(delivery)
     script.later('SADD', keys.unqueued, delivery.job)
     runs[#runs + 1] = delivery.job
   end

@@ -8,16 +8,22 @@ local record = require('record')
 ---@param is_alone boolean whether the worker runs no other suspect
 ---@return string verdict
 return function(job, holder, _, is_alone)
-  local delivery, claimed = record.of_job(job), claims:holder(job) or 0
+  if holder == 1 and not claims:holder(job) and record.is_untouched(job) then
+    claims:set(job, holder)
+    return 'send'
+  end
+
+  local deliveries = require('deliveries')
+  local delivery, claimed = deliveries.of_job(job), claims:holder(job) or 0
   if not delivery or delivery.state ~= 'waiting' then
     return delivery and delivery.state == 'dead' and 'dead' or 'finished'
   elseif holder < claimed then
     return 'superseded'
   end
-  local crashes = record.judge_crashes(delivery, claimed > 0 and holder > claimed)
+  local crashes = deliveries.judge_crashes(delivery, claimed > 0 and holder > claimed)
   local verdict = crashes == 'poison' and 'buried' or crashes == 'suspect' and not is_alone and 'suspect' or 'send'
   if verdict == 'buried' then
-    record.bury(delivery, 'worker_crashed')
+    deliveries.bury(delivery, 'worker_crashed')
   end
   claims:set(job, verdict == 'send' and holder)
   return verdict

@@ -7,11 +7,16 @@ local script = require('script')
 ---@field holders table<string, integer|false>
 ---@field changed table<string, boolean>
 local claims = {}
+claims.__index = claims
+
+--- Redis searches a hash of up to 512 short fields from end to end. One field of over 64 bytes makes it a real table
+--- for good, which pays once a call changes this many.
+local WORTH_A_TABLE, LONG_FIELD = 8, string.rep('-', 65)
 
 ---@param key string
 ---@return Claims
 function claims.at(key)
-  return setmetatable({ key = key, holders = {}, changed = {} }, { __index = claims })
+  return setmetatable({ key = key, holders = {}, changed = {} }, claims)
 end
 
 --- Reads many with one command.
@@ -37,15 +42,22 @@ function claims:set(job, holder)
   self.holders[job], self.changed[job] = holder, true
 end
 
---- Has `script.flush` write the changes.
+--- Writes the changes, and flushes the script.
 function claims:save()
+  local held = 0
   for job in pairs(self.changed) do
     local holder = self.holders[job]
     if holder then
+      held = held + 1
       script.later('HSET', self.key, job, script.text(holder))
     else
       script.later('HDEL', self.key, job)
     end
+  end
+  script.flush()
+  if held >= WORTH_A_TABLE then
+    redis.call('HSET', self.key, LONG_FIELD, '')
+    redis.call('HDEL', self.key, LONG_FIELD)
   end
 end
 

@@ -1,6 +1,7 @@
 -- Looks through a bounded stretch of an index, newest first, for records that match a filter.
 -- Arguments: the index, its highest and lowest score, how many are wanted; a type, a lane and a state, each empty for any.
 -- Reply: the ids; their size in all; the last score looked at, or false at the index's end.
+local deliveries = require('deliveries')
 local keys = require('keys')
 local record = require('record')
 local script = require('script')
@@ -28,7 +29,7 @@ local reads = 0
 ---@param id string
 ---@return Header? header if the record matches
 local function match(id)
-  local delivery, header = record.delivery(id, lane)
+  local delivery, header = deliveries.find(id, lane)
   if not header or (type_name ~= '' and header.type ~= type_name) then
     return nil
   elseif lane ~= '' then
@@ -38,9 +39,9 @@ local function match(id)
   elseif state ~= 'completed' and state ~= 'cancelled' and record.open(id) == 0 then
     return nil
   end
-  local deliveries = record.deliveries(id, header)
-  reads = reads + #deliveries
-  for _, each in ipairs(deliveries) do
+  local all = deliveries.of_record(id, header)
+  reads = reads + #all
+  for _, each in ipairs(all) do
     if is_in_state(each) then
       return header
     end

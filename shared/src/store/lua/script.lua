@@ -10,7 +10,7 @@ local time = redis.call('TIME')
 script.now = time[1] * script.SECOND + time[2]
 
 local stamps, taken = 0, 0
-local DIGITS = { [-1] = '-1', [0] = '0', '1' }
+local TEXTS = { [-1] = '-1', [0] = '0', '1', [script.now] = string.format('%d', script.now) }
 
 --- A time that nothing else has. Each costs Redis over a microsecond of work, so stamps never outrun the clock.
 ---@return number
@@ -23,7 +23,7 @@ end
 ---@param number number
 ---@return string
 function script.text(number)
-  return DIGITS[number] or string.format('%d', number)
+  return TEXTS[number] or string.format('%d', number)
 end
 
 --- A time as the wait until it, or false for never.
@@ -63,6 +63,13 @@ function script.number()
   return ARGV[taken] + 0
 end
 
+--- The values in the next argument, which `pack_fields` in `script.rs` made.
+---@return any ...
+function script.fields()
+  taken = taken + 1
+  return cmsgpack.unpack(ARGV[taken])
+end
+
 ---@return boolean
 function script.more()
   return taken < #ARGV
@@ -71,12 +78,8 @@ end
 --- Lua can spread only some thousands of values into one call.
 local SPREAD = 4000
 
----@class Write
----@field command string
----@field key string
----@field values string[]
-
----@type Write[], table<string, table<string, Write>>
+--- Each write is a whole command: its name, its key and its values.
+---@type string[][], table<string, table<string, string[]>>
 local writes, write_for = {}, {}
 ---@type table<string, table<string, number>>, table<string, number>
 local scores, tallies = {}, {}
@@ -87,15 +90,14 @@ local scores, tallies = {}, {}
 ---@param first string
 ---@param second? string
 function script.later(command, key, first, second)
-  write_for[command] = write_for[command] or {}
-  local write = write_for[command][key]
-  if not write or #write.values >= SPREAD then
-    write = { command = command, key = key, values = {} }
+  local write = write_for[command] and write_for[command][key]
+  local last = write and #write
+  if last and last < SPREAD then
+    write[last + 1], write[last + 2] = first, second
+  else
+    write, write_for[command] = { command, key, first, second }, write_for[command] or {}
     write_for[command][key], writes[#writes + 1] = write, write
   end
-  local values = write.values
-  values[#values + 1] = first
-  values[#values + 1] = second
 end
 
 --- Changes a member's score at `flush`, and removes the member if that leaves nothing.
@@ -115,8 +117,11 @@ function script.tally(name, amount)
 end
 
 function script.flush()
-  for _, write in ipairs(writes) do
-    redis.call(write.command, write.key, unpack(write.values))
+  if #writes > 0 then
+    for _, write in ipairs(writes) do
+      redis.call(unpack(write))
+    end
+    writes, write_for = {}, {}
   end
   for key, changes in pairs(scores) do
     for member, change in pairs(changes) do
@@ -124,13 +129,14 @@ function script.flush()
         redis.call('ZREM', key, member)
       end
     end
+    scores[key] = nil
   end
   for name, amount in pairs(tallies) do
     if amount ~= 0 then
       redis.call('HINCRBY', keys.totals, name, script.text(amount))
     end
+    tallies[name] = nil
   end
-  writes, write_for, scores, tallies = {}, {}, {}, {}
 end
 
 return script

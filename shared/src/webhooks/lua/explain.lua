@@ -1,11 +1,11 @@
 -- Says why deliveries have not been sent, and when they should be. It changes nothing.
 -- Arguments: the jobs' ids.
 -- Reply, for each: the reason (or `active`, or the status of a closing lane) and the expected wait, either of which may be false.
+local deliveries = require('deliveries')
 local gate = require('gate')
 local health = require('health')
 local keys = require('keys')
 local limits = require('limits')
-local record = require('record')
 local script = require('script')
 
 ---@param lane Lane
@@ -24,7 +24,7 @@ end
 ---@param job string
 ---@return string? reason, number? at
 local function explain(job)
-  local delivery = record.of_job(job)
+  local delivery = deliveries.of_job(job)
   if not delivery or delivery.state ~= 'waiting' then
     return nil
   elseif (gate.claims:holder(job) or 0) > 0 then

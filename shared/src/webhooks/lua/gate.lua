@@ -19,6 +19,8 @@ local gate = {}
 local now = script.now
 --- Grants are checked on this often, in case whoever was to add or park a job has died.
 gate.CHECK_EVERY = script.SECOND
+--- With this many due ahead of it, a job is parked long before its turn comes.
+local FAR_BACK = 500
 --- Every job that is out has a claim.
 local claims = require('claims').at(keys.claims)
 gate.claims = claims
@@ -122,25 +124,27 @@ function gate.lane(id)
   return (assert(gate.find(id)))
 end
 
+---@alias Start 'now'|'soon'|'later' as `Start` in `pacing.rs` explains
+
 --- Adds a job to a reply's list, as `Run` in `pacing.rs` reads it.
 ---@param list any[]
 ---@param job string
----@param is_parked boolean
+---@param start Start
 ---@param attempt integer
 ---@param header Header
-function gate.describe(list, job, is_parked, attempt, header)
+function gate.describe(list, job, start, attempt, header)
   local at = #list
-  list[at + 1], list[at + 2], list[at + 3] = job, is_parked and 1 or 0, attempt
+  list[at + 1], list[at + 2], list[at + 3] = job, start, attempt
   list[at + 4], list[at + 5] = header.tenant, header.trace
 end
 
 --- Tells the caller to add a job to BullMQ.
 ---@param job string
----@param is_parked boolean
+---@param start Start
 ---@param attempt integer
 ---@param header Header
-function gate.add_job(job, is_parked, attempt, header)
-  gate.describe(jobs_to_add, job, is_parked, attempt, header)
+function gate.add_job(job, start, attempt, header)
+  gate.describe(jobs_to_add, job, start, attempt, header)
 end
 
 --- Puts a delivery in line, for its job to be parked.
@@ -166,7 +170,7 @@ function gate.admit(id, job, is_due, place, attempt, header)
     arrivals[#arrivals + 1] = { job, place, attempt, header }
   else
     gate.line_up(id, job, place)
-    gate.add_job(job, true, attempt, header)
+    gate.add_job(job, 'soon', attempt, header)
   end
 end
 
@@ -311,10 +315,11 @@ local function hand_out(visit)
     local job, place, attempt, header = unpack(visit.arrivals[position])
     if position <= direct then
       claims:set(job, 0)
+      gate.add_job(job, would_overtake and 'soon' or 'now', attempt, header)
     else
       gate.line_up(visit.id, job, place)
+      gate.add_job(job, visit.in_line + position - visit.grants < FAR_BACK and 'soon' or 'later', attempt, header)
     end
-    gate.add_job(job, position > direct or would_overtake, attempt, header)
   end
 end
 
@@ -359,12 +364,11 @@ function gate.run()
   if not parking.promote(to_promote) then
     room.check_at = math.min(room.check_at, now + gate.CHECK_EVERY / 10)
   end
-  claims:save()
   for name, tenant in pairs(tenants) do
     save(keys.tenant_gate(name), tenant, tenant.spacing ~= nil or tenant.out + tenant.turns > 0)
   end
   save(keys.gate, room, room.out > 0)
-  script.flush()
+  claims:save()
   return { jobs_to_add, script.wait_until(soonest) }
 end
 

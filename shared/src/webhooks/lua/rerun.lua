@@ -2,6 +2,7 @@
 -- Arguments: `replay` or `resend`; then for each delivery the event's id and the lane. Replay takes dead deliveries.
 --   Resend takes finished ones too, and makes those that the endpoint missed.
 -- Reply: how many will be sent; the gate's reply.
+local deliveries = require('deliveries')
 local fanout = require('fanout')
 local gate = require('gate')
 local record = require('record')
@@ -12,9 +13,9 @@ local is_resend, sent = script.take(1) == 'resend', 0
 while script.more() do
   local id, name = script.take(2)
   local lanes = fanout.open_lanes({ name })
-  local delivery, header = record.delivery(id, name)
+  local delivery, header = deliveries.find(id, name)
   if #lanes > 0 and delivery and (delivery.state == 'dead' or (is_resend and delivery.state ~= 'waiting')) then
-    record.rerun(delivery)
+    deliveries.rerun(delivery)
     gate.admit(name, delivery.job, true, delivery.place, delivery.attempts + 1, delivery.header)
     sent = sent + 1
   elseif #lanes > 0 and header and not delivery and is_resend then

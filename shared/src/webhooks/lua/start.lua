@@ -17,9 +17,31 @@ local NEAR = 50e3
 ---@param job string
 ---@return Delivery
 local function recall(job)
-  local delivery = assert(record.of_job(job))
+  local delivery = assert(require('deliveries').of_job(job))
   gate.release(delivery.lane, job)
   return delivery
+end
+
+--- Looks into a job that has started before, or whose lane is closing. No verdict means that it may go on.
+---@param lane Lane
+---@param job string
+---@param has_crashed boolean
+---@param is_alone boolean
+---@return string? verdict
+local function examine(lane, job, has_crashed, is_alone)
+  local deliveries = require('deliveries')
+  local crashes = deliveries.judge_crashes(assert(deliveries.of_job(job)), has_crashed)
+  if has_crashed then
+    gate.claim(lane, job, 0)
+  end
+  if lane.status == 'deleted' then
+    deliveries.close(recall(job), 'cancelled')
+    return 'cancelled'
+  elseif lane.status == 'disabled' or crashes == 'poison' then
+    deliveries.bury(recall(job), crashes == 'poison' and 'worker_crashed' or 'endpoint_disabled')
+    return 'buried'
+  end
+  return crashes == 'suspect' and not is_alone and 'suspect' or nil
 end
 
 ---@param job string
@@ -30,7 +52,7 @@ end
 return function(job, holder, booked, is_alone)
   local claimed = gate.claims:holder(job)
   if not claimed then
-    local delivery = record.of_job(job)
+    local delivery = require('deliveries').of_job(job)
     local state = delivery and delivery.state
     return state == 'waiting' and 'park' or state == 'dead' and 'dead' or 'finished'
   elseif holder < claimed then
@@ -38,19 +60,10 @@ return function(job, holder, booked, is_alone)
   end
 
   local _, name = record.split_job_id(job)
-  local lane, has_crashed = gate.lane(name), claimed > 0 and holder > claimed
-  local crashes = holder > 1 and record.judge_crashes(assert(record.of_job(job)), has_crashed)
-  if has_crashed then
-    gate.claim(lane, job, 0)
-  end
-  if lane.status == 'deleted' then
-    record.close(recall(job), 'cancelled')
-    return 'cancelled'
-  elseif lane.status == 'disabled' or crashes == 'poison' then
-    record.bury(recall(job), crashes == 'poison' and 'worker_crashed' or 'endpoint_disabled')
-    return 'buried'
-  elseif crashes == 'suspect' and not is_alone then
-    return 'suspect'
+  local lane = gate.lane(name)
+  local verdict = (holder > 1 or limits.is_closing(lane)) and examine(lane, job, claimed > 0 and holder > claimed, is_alone)
+  if verdict then
+    return verdict
   end
 
   local tenant = gate.tenant(lane.tenant)

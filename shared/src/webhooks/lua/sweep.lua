@@ -1,10 +1,10 @@
 -- Moves the lanes whose time has come, and mends grants that a crash left without a job.
 -- Reply: the gate's; the wait until the next sweep is needed; whether work waits for room; how many notices wait;
 --   the jobs that BullMQ failed without a word to us.
+local deliveries = require('deliveries')
 local gate = require('gate')
 local keys = require('keys')
 local parking = require('parking')
-local record = require('record')
 local script = require('script')
 
 local room, failed = gate.room, {}
@@ -21,16 +21,16 @@ end
 ---@param job string
 local function mend(job)
   local place = parking.find(job)
-  local delivery = (place == 'missing' or place == 'failed') and record.of_job(job)
+  local delivery = (place == 'missing' or place == 'failed') and deliveries.of_job(job)
   if place == 'delayed' then
     parking.promote({ job })
   elseif delivery and place == 'missing' then
     gate.claim(gate.lane(delivery.lane), job, 0)
-    gate.add_job(job, false, delivery.attempts + 1, delivery.header)
+    gate.add_job(job, 'now', delivery.attempts + 1, delivery.header)
   elseif delivery then
     gate.release(delivery.lane, job)
-    record.bury(delivery, 'worker_crashed')
-    gate.describe(failed, job, false, delivery.attempts + 1, delivery.header)
+    deliveries.bury(delivery, 'worker_crashed')
+    gate.describe(failed, job, 'now', delivery.attempts + 1, delivery.header)
   end
 end
 
