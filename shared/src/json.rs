@@ -1,6 +1,9 @@
 //! Reads JSON from outside, with errors that name the field.
 
-use serde::{Deserialize, Deserializer, Serializer, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer, Serializer,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
@@ -21,6 +24,11 @@ pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     let not_json = |cause: &serde_json::Error| Error::Malformed(format!("body: not valid JSON: {cause}"));
     let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner() {
         cause if cause.is_data() => Error::invalid(field_at(error.path(), "body"), brief(cause)),
+        // Serde calls it a syntax error when a choice of words gets a number, a boolean or null.
+        _ if serde_json::from_slice::<IgnoredAny>(bytes).is_ok() && str::from_utf8(bytes).is_ok() => Error::invalid(
+            field_at(error.path(), "body"),
+            format_args!("it cannot take this value ({})", brief(error.inner())),
+        ),
         cause => not_json(cause),
     })?;
     reader.end().map_err(|cause| not_json(&cause))?;

@@ -57,6 +57,7 @@ async fn a_bad_request_names_its_field_and_stores_nothing() {
         ("headers", json!({ "x\r\ny": "a" })),
         ("secret", json!("short")),
         ("status", json!("off")),
+        ("status", json!(true)),
     ] {
         let mut endpoint = json!({ "url": "https://1.1.1.1/" });
         endpoint[field] = value;
@@ -67,7 +68,21 @@ async fn a_bad_request_names_its_field_and_stores_nothing() {
     }
     api.get("/v1/nothing").await.expect_problem(404, "path");
     api.put("/v1/events", "{}").await.expect_problem(405, "PUT");
+    api.put(&format!("/v1/schedules/{}", "s".repeat(300)), "{}").await.expect_problem(422, "id: expected 1 to 256");
     assert_eq!(deployment.redis.keys().await, before);
+}
+
+#[tokio::test]
+async fn many_large_requests_at_once_take_bounded_memory() {
+    let deployment = Deployment::new().await;
+    let api = deployment.function("enqueue").await;
+    api.get("/v1/events").await.expect(200);
+    let before = api.process.peak_memory_mib();
+    let batch = json!({ "events": vec![json!({ "type": "a", "payload": "x".repeat(250_000) }); 16] }).to_string();
+    for answer in futures::future::join_all((0..40).map(|_| api.post("/v1/events/batch", &batch))).await {
+        answer.expect(202);
+    }
+    assert!(api.process.peak_memory_mib() < before + 100.0, "the requests come to 153 MiB");
 }
 
 #[tokio::test]
@@ -137,6 +152,14 @@ async fn a_bad_setting_stops_start_up_with_its_name_and_an_example() {
         ("BULLHOOK_RETRY_SCHEDULE", "30,60"),
         ("BULLHOOK_CA_FILE", "/nowhere.pem"),
         ("BULLHOOK_RETENTION", "forever"),
+        ("BULLHOOK_RETENTION", "0"),
+        ("BULLHOOK_DEAD_RETENTION", "0"),
+        ("BULLHOOK_DISABLE_AFTER", "0"),
+        ("BULLHOOK_HISTORY_LIMIT", "0"),
+        ("BULLHOOK_RETRY_SCHEDULE", "30s 2m 10m"),
+        ("BULLHOOK_HTTP_PROCESSORS", "a=http://a/hunter2 b=http://b/"),
+        ("BULLHOOK_BULLMQ_QUEUES", "\"emails,reports\""),
+        ("BULLHOOK_BULLMQ_QUEUES", "emails;reports"),
         ("BULLHOOK_SHIFT", "1s"),
         ("BULLHOOK_LOG", "inof"),
         ("PORT", "http"),
@@ -144,6 +167,9 @@ async fn a_bad_setting_stops_start_up_with_its_name_and_an_example() {
         let output = Process::run(&mut settings.with(name, value).command("bullhook-enqueue")).await.unwrap_err();
         assert!(output.contains(&format!("Example: {name}=")) && !output.contains("hunter2"), "{output}");
     }
+    let misspelt =
+        settings.with("BULLHOOK_BULLMQ_QUEUES", "emails").with("BULLHOOK_HTTP_PROCESSORS", "emials/*=http://a/");
+    assert!(Process::run(&mut misspelt.command("bullhook-enqueue")).await.unwrap_err().contains("it lacks emials"));
 }
 
 #[tokio::test]

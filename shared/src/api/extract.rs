@@ -8,7 +8,10 @@ use axum::{
 };
 use futures::StreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout},
+};
 
 use super::Api;
 use crate::{
@@ -24,19 +27,25 @@ const LONGEST_CALL: Duration = Duration::from_secs(20);
 /// Settings and lists of ids take many times their size once they are parsed.
 const SMALL_BODY: usize = 128 * 1024;
 
+/// Bytes of the larger bodies that a process holds at once. The rest wait in their sockets.
+static ROOM: Semaphore = Semaphore::const_new(6 * REQUEST_LIMIT);
+
 /// A request's body. Its content type is not looked at, so `curl -d` works.
-pub(crate) struct Body<const LIMIT: usize = SMALL_BODY>(pub Vec<u8>);
+pub(crate) struct Body<const LIMIT: usize = SMALL_BODY> {
+    pub bytes: Vec<u8>,
+    room: Option<SemaphorePermit<'static>>,
+}
 /// The body of a request that carries payloads, which stay bytes.
 pub(crate) type LargeBody = Body<REQUEST_LIMIT>;
 
 impl<const LIMIT: usize> Body<LIMIT> {
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        json::parse(&self.0)
+        json::parse(&self.bytes)
     }
 
     /// For calls whose every field is optional.
     pub fn parse_or_empty<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        json::parse(if self.0.trim_ascii().is_empty() { b"{}" } else { &self.0 })
+        json::parse(if self.bytes.trim_ascii().is_empty() { b"{}" } else { &self.bytes })
     }
 }
 
@@ -47,26 +56,31 @@ impl<S: Sync, const LIMIT: usize> FromRequest<S> for Body<LIMIT> {
         if request.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             return Err(Error::Malformed("Content-Encoding: send the body uncompressed".into()));
         }
-        let expected = http_body::Body::size_hint(request.body()).lower().min(LIMIT as u64);
-        let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::with_capacity(expected as usize));
+        let most = http_body::Body::size_hint(request.body()).upper().map_or(LIMIT, |size| LIMIT.min(size as usize));
+        let (mut chunks, mut body) = (request.into_body().into_data_stream(), Self { bytes: Vec::new(), room: None });
         let read = async {
             while let Some(chunk) = chunks.next().await {
                 let chunk = chunk.map_err(|cause| Error::Malformed(format!("body: {cause}")))?;
-                if body.len() + chunk.len() > LIMIT {
+                let length = body.bytes.len() + chunk.len();
+                if length > LIMIT {
                     // Most clients finish writing before they read, and would see only a broken pipe.
                     let _ =
                         timeout(Duration::from_millis(500), async { while let Some(Ok(_)) = chunks.next().await {} })
                             .await;
                     return Err(Error::TooLarge { field: "body".into(), limit: LIMIT });
                 }
-                body.extend_from_slice(&chunk);
+                if length > SMALL_BODY && body.room.is_none() {
+                    body.room = ROOM.acquire_many(most as u32).await.ok();
+                    body.bytes.reserve_exact(most.saturating_sub(body.bytes.len()));
+                }
+                body.bytes.extend_from_slice(&chunk);
             }
             Ok(())
         };
         timeout(BODY_TIMEOUT, read)
             .await
             .map_err(|_| Error::Malformed("body: it took over 30 s to arrive".into()))??;
-        Ok(Self(body))
+        Ok(body)
     }
 }
 

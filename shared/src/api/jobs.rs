@@ -132,7 +132,8 @@ async fn list_schedules(api: State, _: Operator) -> Result<Json<Page<Schedule>>>
     put, path = "/v1/schedules/{id}", tag = "jobs", params(("id" = String, Path)), request_body = NewSchedule,
     responses((status = 200, description = "The schedule", body = Schedule)),
 )]
-async fn put_schedule(api: State, _: Operator, Id(id): Id<Label>, body: LargeBody) -> Result<Json<Schedule>> {
+async fn put_schedule(api: State, _: Operator, Id(id): Id<String>, body: LargeBody) -> Result<Json<Schedule>> {
+    let id = id.parse().map_err(|cause| Error::invalid("id", cause))?;
     api.app.schedules.put(id, body.parse()?).await.map(Json)
 }
 

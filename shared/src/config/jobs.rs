@@ -15,6 +15,8 @@ use crate::{
 };
 
 const OVERRIDES: (&str, &str) = ("BULLHOOK_PROCESSOR_SETTINGS", r#"'{"log":{"concurrency":2,"timeout":"10s"}}'"#);
+const HTTP_PROCESSORS: (&str, &str) = ("BULLHOOK_HTTP_PROCESSORS", "resize=https://app.internal/jobs/resize");
+const BULLMQ_QUEUES: (&str, &str) = ("BULLHOOK_BULLMQ_QUEUES", "emails,myprefix:reports");
 const USER_PROCESSORS: (&str, &str) = ("BULLHOOK_USER_PROCESSORS", "log");
 const ANONYMOUS_PROCESSORS: (&str, &str) = ("BULLHOOK_ANONYMOUS_PROCESSORS", "log");
 const DEFAULT_TIMEOUT: Span = Span(Duration::from_secs(30));
@@ -117,9 +119,8 @@ impl JobsConfig {
     pub(super) fn new(settings: &Settings) -> Result<Self> {
         let get = |(name, example)| settings.get(name, example);
         Ok(Self {
-            http_processors: get(("BULLHOOK_HTTP_PROCESSORS", "resize=https://app.internal/jobs/resize"))
-                .list_with(http_processor)?,
-            bullmq_queues: get(("BULLHOOK_BULLMQ_QUEUES", "emails,myprefix:reports")).list_with(bullmq_queue)?,
+            http_processors: get(HTTP_PROCESSORS).list_with(http_processor)?,
+            bullmq_queues: get(BULLMQ_QUEUES).list_with(bullmq_queue)?,
             user_processors: get(USER_PROCESSORS).list()?,
             anonymous_processors: get(ANONYMOUS_PROCESSORS).list()?,
             overrides: get(OVERRIDES).parse_with(|text| serde_json::from_str(text))?.unwrap_or_default(),
@@ -148,8 +149,16 @@ impl JobsConfig {
         Ok(settings)
     }
 
-    /// Refuses a setting that names a processor that is not there.
+    /// Refuses a setting that names a processor or a queue that is not there.
     pub fn check_names(&self, known: &[&str]) -> Result<()> {
+        for (queue, job) in self.http_processors.iter().filter_map(|(name, _)| name.split_once('/')) {
+            if self.bullmq_queues.iter().all(|(_, listed)| listed != queue) {
+                return Err(wrong(
+                    BULLMQ_QUEUES,
+                    format!("it lacks {queue}, which the processor {queue}/{job} is for"),
+                ));
+            }
+        }
         let overridden = self.overrides.keys().map(|name| (OVERRIDES, name));
         let for_users = self.user_processors.iter().map(|name| (USER_PROCESSORS, name));
         let for_anyone = self.anonymous_processors.iter().map(|name| (ANONYMOUS_PROCESSORS, name));
@@ -179,13 +188,20 @@ fn http_processor(pair: &str) -> Result<(String, Url), String> {
     let (name, url) =
         pair.split_once('=').filter(|(name, _)| !name.contains("://")).ok_or("expected name=url pairs")?;
     check_name(name.trim())?;
+    if url.trim().contains(|c: char| c.is_whitespace() || c == ';') {
+        return Err(format!("put commas between pairs; within the URL of {name}, write a space as %20 and ; as %3B"));
+    }
     let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     Ok((name.trim().into(), url.ok_or_else(|| format!("the URL of {name} must start with http:// or https://"))?))
 }
 
 fn bullmq_queue(text: &str) -> Result<(String, String), String> {
     match text.split_once(':').unwrap_or(("bull", text)) {
-        (prefix, name) if prefix.is_empty() || name.is_empty() || name.contains([':', '/']) => {
+        _ if text.contains([';', '\n']) => Err("put commas between queues".into()),
+        (_, name) if name.contains(':') => {
+            Err(format!("{text}: BullMQ's Rust crate takes no prefix that holds a colon"))
+        }
+        (prefix, name) if prefix.is_empty() || name.is_empty() || name.contains('/') => {
             Err(format!("{text} is neither name nor prefix:name"))
         }
         (prefix, name) => Ok((prefix.into(), name.into())),

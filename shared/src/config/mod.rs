@@ -7,6 +7,8 @@ mod source;
 
 use std::{
     net::{IpAddr, SocketAddr},
+    num::{NonZeroU32, NonZeroU64},
+    str::FromStr,
     time::Duration,
 };
 
@@ -81,10 +83,10 @@ impl Config {
             receiver_ca: certificates(setting("BULLHOOK_CA_FILE", "ca.pem"), setting("BULLHOOK_CA_PEM", PEM))?,
             retry_schedule: retry_schedule(defaulted("BULLHOOK_RETRY_SCHEDULE", "30s,2m,10m"))?,
             breaker_failures: positive(defaulted("BULLHOOK_BREAKER_FAILURES", "20"))?,
-            disable_after: defaulted("BULLHOOK_DISABLE_AFTER", "5d").required::<Span>()?.0,
-            retention: defaulted("BULLHOOK_RETENTION", "7d").required::<Span>()?.0,
-            history_limit: defaulted("BULLHOOK_HISTORY_LIMIT", "1000000").required()?,
-            dead_retention: setting("BULLHOOK_DEAD_RETENTION", "30d").optional::<Span>()?.map(|span| span.0),
+            disable_after: defaulted("BULLHOOK_DISABLE_AFTER", "5d").required::<Lifetime>()?.0,
+            retention: defaulted("BULLHOOK_RETENTION", "7d").required::<Lifetime>()?.0,
+            history_limit: defaulted("BULLHOOK_HISTORY_LIMIT", "1000000").required::<NonZeroU64>()?.get(),
+            dead_retention: setting("BULLHOOK_DEAD_RETENTION", "30d").optional::<Lifetime>()?.map(|kept| kept.0),
             shift: shift(defaulted("BULLHOOK_SHIFT", "2m"))?,
             max_shifts: positive(defaulted("BULLHOOK_MAX_SHIFTS", "4"))?,
             jobs: JobsConfig::new(settings)?,
@@ -174,8 +176,26 @@ fn certificates(file: Setting, inline: Setting) -> Result<Option<Vec<u8>>> {
     }
 }
 
+/// How long until something is given up.
+struct Lifetime(Duration);
+
+impl FromStr for Lifetime {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "0" => Err("0 could mean at once or never: write 0s for at once, or up to 365d".into()),
+            _ => text.parse().map(|Span(length)| Self(length)),
+        }
+    }
+}
+
 fn retry_schedule(setting: Setting) -> Result<Vec<Span>> {
-    let waits = if setting.text == Some("none") { Vec::new() } else { setting.list()? };
+    let wait = |text: &str| match text.split_whitespace().skip(1).any(|word| word.starts_with(char::is_numeric)) {
+        true => Err(format!("{text} could be one wait or several: put commas between waits, and write one as 1m30s")),
+        false => text.parse().map_err(|cause| format!("{text}: {cause}")),
+    };
+    let waits = if setting.text == Some("none") { Vec::new() } else { setting.list_with(wait)? };
     if waits.len() > RETRY_LIMIT {
         return Err(setting.wrong(format_args!("it may have at most {RETRY_LIMIT} waits")));
     }
@@ -183,7 +203,7 @@ fn retry_schedule(setting: Setting) -> Result<Vec<Span>> {
 }
 
 fn positive(setting: Setting) -> Result<u32> {
-    setting.required::<std::num::NonZeroU32>().map(Into::into)
+    setting.required::<NonZeroU32>().map(Into::into)
 }
 
 fn shift(setting: Setting) -> Result<Duration> {

@@ -73,6 +73,12 @@ impl Setting<'_> {
     }
 
     pub fn list_with<T, E: Display>(self, parse: impl Fn(&str) -> Result<T, E>) -> Result<Vec<T>> {
+        if self
+            .text
+            .is_some_and(|text| ['"', '\''].iter().any(|&quote| text.starts_with(quote) && text.ends_with(quote)))
+        {
+            return Err(self.wrong("its quotes have become part of it, as in a Docker env file: leave them out"));
+        }
         let items = self.text.unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty());
         items.map(|item| parse(item).map_err(|cause| self.wrong(cause))).collect()
     }

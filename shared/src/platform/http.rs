@@ -137,8 +137,8 @@ fn message(body: LargeBody, task: Option<String>) -> Message {
     struct Push {
         message: PubSubMessage,
     }
-    match serde_json::from_slice::<Push>(&body.0) {
+    match serde_json::from_slice::<Push>(&body.bytes) {
         Ok(push) => push.message.into(),
-        Err(_) => Message { id: task, body: body.0, ..Message::default() },
+        Err(_) => Message { id: task, body: body.bytes, ..Message::default() },
     }
 }

@@ -66,7 +66,7 @@ async fn admit(api: &Api, page: &str, request: Request) -> Result<Response> {
     let mut fields = Fields::read(request.uri().query().unwrap_or_default().as_bytes());
     if is_post {
         session::refuse_other_sites(&headers)?;
-        fields = Fields::read(&Body::<FORM_LIMIT>::from_request(request, &()).await?.0);
+        fields = Fields::read(&Body::<FORM_LIMIT>::from_request(request, &()).await?.bytes);
     }
     if is_post && page == "sign-in" {
         return session::sign_in(api, &headers, &fields).await;
