@@ -16,6 +16,7 @@ const added = [
   await emails.add('delayed', {}, { delay: 1500 }),
   await emails.add('jitter', {}, { attempts: 3, backoff: { type: 'exponential', delay: 400, jitter: 0.5 } }),
   await emails.add('fraction', {}, { attempts: 3, backoff: { type: 'fixed', delay: 10.5 }, removeOnComplete: true }),
+  await emails.add('loose', {}, { attempts: '3', delay: -500 }),
   await emails.add('doomed', {}, { attempts: 2, backoff: 10 }),
   await emails.add('custom', {}, { attempts: 2, backoff: { type: 'lunar' } }),
   await orphans.add('orphan', {}),

@@ -1,5 +1,7 @@
 //! Against npm's `bullmq`, in both directions. The Node halves are in `tests/node`.
 
+use std::collections::HashSet;
+
 use rig::{Broker, Deployment, Process, Receiver, Reply, Settings, millis, optional_tool, workspace};
 use serde_json::{Value, json};
 
@@ -16,7 +18,7 @@ pub async fn node(settings: &Settings, script: &str, arguments: &[&str]) -> Opti
 #[tokio::test]
 async fn a_queue_that_node_fills_is_worked_by_its_own_options() {
     let receiver = Receiver::with(|request| match (request.header("bullhook-job-name"), request.attempt()) {
-        ("jitter" | "fraction", 1 | 2) | ("doomed" | "custom", _) => Reply::status(500),
+        ("jitter" | "fraction" | "loose", 1 | 2) | ("doomed" | "custom", _) => Reply::status(500),
         _ => Reply::status(200).body(json!({ "by": request.path }).to_string()),
     });
     let processors =
@@ -36,6 +38,7 @@ async fn a_queue_that_node_fills_is_worked_by_its_own_options() {
     for (name, state, attempts) in [
         ("welcome", "completed", 1),
         ("jitter", "completed", 3),
+        ("loose", "completed", 3),
         ("doomed", "failed", 2),
         ("custom", "failed", 1),
         ("delayed", "completed", 1),
@@ -64,6 +67,42 @@ async fn a_queue_that_node_fills_is_worked_by_its_own_options() {
         of("jitter")[1].at - of("jitter")[0].at >= millis(199)
             && of("jitter")[2].at - of("jitter")[1].at >= millis(399)
     );
+}
+
+#[tokio::test]
+async fn nodes_job_schedulers_go_on_with_their_options_until_their_limit() {
+    let receiver = Receiver::with(|request| Reply::status(if request.attempt() == 1 { 500 } else { 200 }));
+    let deployment = Deployment::new()
+        .await
+        .set("BULLHOOK_BULLMQ_QUEUES", "reports")
+        .set("BULLHOOK_HTTP_PROCESSORS", format!("reports/*={}", receiver.url));
+    let _worker = deployment.worker().await;
+    let Some(left) = node(&deployment, "schedule.mjs", &[]).await else { return };
+
+    assert_eq!(left, json!({ "completed": 0, "failed": 0 }));
+    let received = receiver.received();
+    for (name, ticks) in [("cron", 3), ("every", 3), ("once", 1), ("step", 3)] {
+        let requests: Vec<_> = received.iter().filter(|request| request.header("bullhook-job-name") == name).collect();
+        let ids: HashSet<_> = requests.iter().map(|request| request.id()).collect();
+        assert_eq!((ids.len(), requests.len()), (ticks, 2 * ticks), "{name}");
+    }
+    assert!(received.iter().all(|request| request.body == r#"{"z":1,"a":1e+30}"#));
+}
+
+#[tokio::test]
+async fn a_foreign_job_keeps_its_processors_concurrency_and_has_an_id_of_its_own() {
+    let receiver = Receiver::with(|_| Reply::status(200).after(millis(50)));
+    let deployment = Deployment::new()
+        .await
+        .set("BULLHOOK_BULLMQ_QUEUES", "emails,other:emails")
+        .set("BULLHOOK_HTTP_PROCESSORS", format!("digest={}", receiver.url))
+        .set("BULLHOOK_PROCESSOR_SETTINGS", r#"{"digest":{"concurrency":1}}"#);
+    let _worker = deployment.worker().await;
+    let Some(count) = node(&deployment, "reuse.mjs", &[]).await else { return };
+
+    let received = receiver.received();
+    assert_eq!(count, received.iter().map(|request| request.id()).collect::<HashSet<_>>().len());
+    assert!(received.iter().all(|request| request.in_flight == 1));
 }
 
 #[tokio::test]

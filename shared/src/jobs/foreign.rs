@@ -5,7 +5,12 @@ use std::{sync::Arc, time::Duration};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Job, handler::SLOTS_PER_SHIFT, registry::Registry, runner::Ending};
+use super::{
+    Job,
+    handler::SLOTS_PER_SHIFT,
+    registry::Registry,
+    runner::{Ending, RESULT_NOT_KEPT},
+};
 use crate::{
     backend::Backend,
     config::ProcessorSettings,
@@ -49,7 +54,9 @@ pub(super) fn plan(backend: &Arc<Backend>, registry: &Arc<Registry>, (prefix, na
 }
 
 async fn handle(backend: &Backend, registry: &Registry, queue: &QueueName, job: ActiveJob) -> Result<Verdict> {
-    let (id, tenant, attempt) = (format!("{queue}-{}", job.id()), Tenant::default(), job.attempts_made() + 1);
+    // Processors drop repeats by this id, and BullMQ's own can be used again once its job is gone.
+    let id = format!("{}-{queue}-{}-{}", queue.prefix, job.id(), job.added_at());
+    let (tenant, attempt) = (Tenant::default(), job.attempts_made() + 1);
     let log = JobLog { id: &id, kind: job.name(), tenant: &tenant, endpoint: None, attempt, trace: None };
     let fail = |code, reason: String| {
         log.dead(code);
@@ -57,12 +64,12 @@ async fn handle(backend: &Backend, registry: &Registry, queue: &QueueName, job: 
     };
     let (data, options) = match backend.queues.stored(queue, &job).await? {
         Stored::Readable { data, options } => (data, options),
-        Stored::Mended => return Ok(Verdict::HandBack),
+        Stored::NotYet => return Ok(Verdict::HandBack),
         Stored::Unreadable(cause) => {
             return fail("unreadable", format!("Bullhook cannot read this job's options: {cause}"));
         }
     };
-    let (arguments, retries) = match (RawValue::from_string(data), serde_json::from_str::<Retries>(&options)) {
+    let (arguments, retries) = match (RawValue::from_string(data), Retries::deserialize(options)) {
         (Ok(arguments), Ok(retries)) => (arguments, retries),
         (Err(cause), _) | (_, Err(cause)) => {
             return fail("unreadable", format!("Bullhook cannot read this job: {cause}"));
@@ -75,6 +82,7 @@ async fn handle(backend: &Backend, registry: &Registry, queue: &QueueName, job: 
         );
     };
 
+    let Some(_slot) = job.in_time(runner.slots.acquire()).await else { return Ok(Verdict::HandBack) };
     log.started();
     let work = Job { id: id.clone(), name: job.name().into(), tenant: tenant.clone(), user: None, attempt, arguments };
     let Some(ran) = job.in_time(runner.run(work, None)).await.transpose()? else { return Ok(Verdict::HandBack) };
@@ -82,7 +90,7 @@ async fn handle(backend: &Backend, registry: &Registry, queue: &QueueName, job: 
         Ending::Done { result, .. } => {
             log.completed(ran.duration);
             let as_value = |result: Box<RawValue>| result.get().parse().unwrap_or_else(|_| Value::from(result.get()));
-            return Ok(Verdict::Return(result.map_or(Value::Null, as_value)));
+            return Ok(Verdict::Return(result.map_or(RESULT_NOT_KEPT.into(), as_value)));
         }
         Ending::Snooze(wait) => {
             log.snoozed(wait);

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use tokio::sync::Semaphore;
+
 use super::{
     Processor,
     http::{Http, ProcessorSecret},
@@ -52,7 +54,8 @@ impl Registry {
         let mut runners = BTreeMap::new();
         for (name, settings, engine) in all {
             let settings = config.jobs.settings_of(&name, settings, config.shift)?;
-            if runners.insert(name.clone(), Arc::new(Runner { settings, engine })).is_some() {
+            let slots = Semaphore::new(settings.concurrency as usize);
+            if runners.insert(name.clone(), Arc::new(Runner { settings, engine, slots })).is_some() {
                 return Err(Error::Internal(format!("two processors are named {name}")));
             }
         }

@@ -7,7 +7,7 @@ use std::{
 
 use futures::future::BoxFuture;
 use serde_json::value::RawValue;
-use tokio::{runtime::Runtime, time::Instant};
+use tokio::{runtime::Runtime, sync::Semaphore, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Job, Outcome, Processor};
@@ -24,6 +24,8 @@ use crate::{
 /// So many of a processor's jobs may block their threads before its others have to wait.
 const THREADS: usize = 4;
 
+pub(super) const RESULT_NOT_KEPT: &str = "the result was cut off or over 256 KiB, so it is not kept";
+
 pub(super) type RawJob = Job<Box<RawValue>>;
 
 /// An [`Outcome`], with what the log of attempts wants besides.
@@ -39,6 +41,11 @@ pub(super) trait Engine: Send + Sync {
         Ok(())
     }
 
+    /// How long an attempt could still be what kills the process.
+    fn quarantine(&self) -> Duration {
+        YEAR
+    }
+
     /// An error is Bullhook's fault, and spends no attempt.
     fn run(&self, job: RawJob, trace: Option<TraceParent>, timeout: Duration) -> BoxFuture<'_, Result<Ending>>;
 }
@@ -46,6 +53,8 @@ pub(super) trait Engine: Send + Sync {
 pub(super) struct Runner {
     pub settings: ProcessorSettings,
     pub engine: Box<dyn Engine>,
+    /// Its concurrency, for queues that it shares with other processors. On its own queue BullMQ sees to that.
+    pub slots: Semaphore,
 }
 
 pub(super) struct Ran {
@@ -74,9 +83,7 @@ impl Ran {
         let (status, error, response) = match &self.ending {
             Ending::Snooze(_) => return None,
             Ending::Done { result: Some(result), status } => (*status, None, Some(result.get().into())),
-            Ending::Done { result: None, status } => {
-                (*status, Some("the result was cut off or over 256 KiB, so it is not kept".into()), None)
-            }
+            Ending::Done { result: None, status } => (*status, Some(RESULT_NOT_KEPT.into()), None),
             Ending::Failed { failure, status, response, .. } => {
                 (*status, Some(failure.reason.clone()), response.clone())
             }

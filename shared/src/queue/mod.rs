@@ -1,6 +1,8 @@
 //! BullMQ, behind the one module that imports it and knows its traps.
 
+mod cron;
 mod events;
+mod foreign_tick;
 mod interop;
 mod quarantine;
 mod scheduler;
@@ -44,8 +46,8 @@ pub(crate) const LUA: &[Module] = &[("parking", include_str!("parking.lua"))];
 const PARKED_UNTIL: Timestamp = Timestamp(4_102_444_800_000_000);
 /// BullMQ scores a delayed job as its due time in milliseconds, times this.
 const SCORES_PER_MILLI: f64 = 4096.0;
-/// How many jobs are added or removed within one timeout.
-const CHUNK: usize = 500;
+/// How many jobs are added at once. The crate holds a 24 KB copy of its script for each.
+const CHUNK: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct QueueName {

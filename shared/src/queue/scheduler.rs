@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use bullmq::job_scheduler::{RepeatOptions, next_cron_millis};
 
-use super::{QueueName, Queues};
+use super::{QueueName, Queues, cron};
 use crate::{
     error::{Error, Result},
     json::brief,
@@ -21,21 +21,23 @@ pub(crate) enum Repeat {
 
 impl Repeat {
     pub fn check(&self) -> Result<()> {
-        let Self::Cron { pattern, timezone } = self else { return Ok(()) };
+        if matches!(self, Self::Cron { pattern, .. } if pattern.len() > 256) {
+            return Err(Error::invalid("cron", "it may have at most 256 characters"));
+        }
+        let RepeatOptions { pattern: Some(pattern), tz: timezone, .. } = &self.options() else { return Ok(()) };
         let next = |pattern, timezone| next_cron_millis(pattern, Timestamp::now().millis(), timezone, None);
         next("* * * * *", timezone.as_deref())
             .map_err(|_| Error::invalid("timezone", "expected an IANA name such as Europe/Paris"))?;
-        if pattern.len() > 256 {
-            return Err(Error::invalid("cron", "it may have at most 256 characters"));
-        }
         next(pattern, timezone.as_deref()).map(drop).map_err(|cause| Error::invalid("cron", brief(cause)))
     }
 
     fn options(&self) -> RepeatOptions {
         match self {
-            Self::Cron { pattern, timezone } => {
-                RepeatOptions { pattern: Some(pattern.clone()), tz: timezone.clone(), ..Default::default() }
-            }
+            Self::Cron { pattern, timezone } => RepeatOptions {
+                pattern: Some(cron::pattern(pattern)),
+                tz: timezone.as_deref().map(cron::zone),
+                ..Default::default()
+            },
             Self::Every(every) => RepeatOptions { every: Some(every.as_millis() as u64), ..Default::default() },
         }
     }

@@ -116,6 +116,11 @@ impl ActiveJob {
         self.job.name()
     }
 
+    /// Milliseconds since 1970.
+    pub fn added_at(&self) -> u64 {
+        self.job.timestamp()
+    }
+
     pub fn attempts_made(&self) -> u32 {
         self.job.attempts_made()
     }
