@@ -16,7 +16,7 @@ use crate::dev;
 pub struct Target {
     /// The API's address, whose key is in BULLHOOK_API_KEY [default: the `bullhook dev` of this folder]
     #[arg(long = "api", value_name = "URL", env = "BULLHOOK_URL", global = true)]
-    api: Option<Url>,
+    api: Option<String>,
     /// Print JSON, for scripts
     #[arg(long, global = true)]
     pub json: bool,
@@ -51,8 +51,10 @@ pub struct Client {
 impl Client {
     pub fn new(target: &Target) -> Result<Self> {
         let key = bullhook::Settings::from_env().text("BULLHOOK_API_KEY").map(dev::first_key);
-        let (url, key) = match (&target.api, key, dev::find(Path::new(dev::HOME))) {
-            (Some(url), Some(key), _) => (url.clone(), key),
+        let api = target.api.as_deref().map(str::trim).filter(|api| !api.is_empty()).map(Url::parse).transpose();
+        let api = api.context("the API's address is not a URL such as https://api.example.com")?;
+        let (url, key) = match (api, key, dev::find(Path::new(dev::HOME))) {
+            (Some(url), Some(key), _) => (url, key),
             (Some(_), None, _) => bail!("BULLHOOK_API_KEY is not set"),
             (None, key, Some((url, dev_key))) => (url, key.unwrap_or(dev_key)),
             (None, Some(key), None) => ("http://127.0.0.1:8080".parse()?, key),

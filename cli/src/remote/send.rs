@@ -1,7 +1,9 @@
 //! `bullhook send`
 
 use std::{
+    collections::HashMap,
     fs::File,
+    hash::{BuildHasher, RandomState},
     io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
     path::{Path, PathBuf},
 };
@@ -39,7 +41,7 @@ pub struct Options {
     #[serde(skip)]
     file: Option<PathBuf>,
     /// Leave out this many of the file's events, which an earlier run has sent
-    #[arg(long, default_value_t = 0, requires = "file")]
+    #[arg(long, default_value_t = 0, requires = "file", conflicts_with = "event_type")]
     #[serde(skip)]
     skip: usize,
 }
@@ -55,8 +57,9 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
         return client.show(request, |stored: &Stored| stored.id.to_string()).await.map(drop);
     };
     let (checked, count) = check(path).with_context(|| format!("nothing was sent: {}", path.display()))?;
+    ensure!(options.skip <= count, "--skip {} is past the end: the file has {count} events", options.skip);
     let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} events, {eta} left")?;
-    let progress = ProgressBar::new(count.saturating_sub(options.skip) as u64).with_style(style);
+    let progress = ProgressBar::new((count - options.skip) as u64).with_style(style);
     let mut lines = BufReader::new(checked).lines().skip(options.skip).peekable();
     while lines.peek().is_some() {
         let (mut batch, mut room) = (Vec::new(), REQUEST_LIMIT - 100);
@@ -84,6 +87,7 @@ fn check(path: &Path) -> Result<(File, usize)> {
     let mut input: Box<dyn BufRead> =
         if path == "-" { Box::new(io::stdin().lock()) } else { Box::new(BufReader::new(File::open(path)?)) };
     let (mut checked, mut count, mut line) = (BufWriter::new(tempfile::tempfile()?), 0, Vec::new());
+    let mut keys = Keys::default();
     for number in 1.. {
         line.clear();
         if input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
@@ -92,8 +96,8 @@ fn check(path: &Path) -> Result<(File, usize)> {
         ensure!((line.len() as u64) < LONGEST_LINE, "line {number} is over 2 MiB; a payload may have 256 KiB");
         let event = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         if !event.is_empty() {
-            let read = bullhook::json::parse::<NewEvent>(event).and_then(|event| event.check());
-            read.with_context(|| format!("line {number} is not one whole event"))?;
+            let read = bullhook::json::parse::<NewEvent>(event).and_then(|event| event.check().map(|()| event));
+            keys.note(&read.with_context(|| format!("line {number} is not one whole event"))?, number)?;
             checked.write_all(&[event, b"\n"].concat())?;
             count += 1;
         }
@@ -102,4 +106,22 @@ fn check(path: &Path) -> Result<(File, usize)> {
     let mut checked = checked.into_inner()?;
     checked.rewind()?;
     Ok((checked, count))
+}
+
+/// A file's idempotency keys, each with its first line and that line's event. Only hashes are kept, since a file may be long.
+#[derive(Default)]
+struct Keys {
+    hasher: RandomState,
+    first: HashMap<u64, (usize, u64)>,
+}
+
+impl Keys {
+    fn note(&mut self, event: &NewEvent, line: usize) -> Result<()> {
+        let Some(key) = &event.idempotency_key else { return Ok(()) };
+        let content = self.hasher.hash_one((&event.event_type, event.payload.get(), event.delay.unwrap_or_default().0));
+        let scoped = self.hasher.hash_one((event.tenant.clone().unwrap_or_default(), key));
+        let (first_line, first) = *self.first.entry(scoped).or_insert((line, content));
+        ensure!(first == content, "lines {first_line} and {line} have the same idempotency_key and different events");
+        Ok(())
+    }
 }
