@@ -6,7 +6,7 @@ use crate::{
     broker::{self, Broker, Waker},
     config::Config,
     queue::{Quarantine, Queues},
-    store::Store,
+    store::{Capacity, Store},
     vault::Vault,
 };
 
@@ -14,6 +14,7 @@ pub(crate) struct Backend {
     pub config: Config,
     pub vault: Vault,
     pub store: Arc<Store>,
+    pub capacity: Capacity,
     pub queues: Queues,
     pub broker: Option<Arc<dyn Broker>>,
     pub waker: Waker,
@@ -27,10 +28,11 @@ impl Backend {
         let broker = config.broker.as_ref().map(broker::new);
         Self {
             vault,
+            capacity: Capacity::new(store.clone(), &config),
             queues: Queues::new(store.clone()),
             waker: Waker::new(store.clone(), broker.clone()),
             broker,
-            quarantine: Quarantine::default(),
+            quarantine: Quarantine::new(),
             store,
             config,
         }

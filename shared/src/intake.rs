@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use futures::future::{BoxFuture, FutureExt, Shared};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -37,6 +38,14 @@ pub(crate) struct Accepted {
     pub sealed_body: Vec<u8>,
     /// Set if it has waited on the broker.
     pub accepted_at: Option<Timestamp>,
+}
+
+/// What remains once requests are stored: adding their BullMQ jobs, and a wake-up. It cannot undo the storing, so no
+/// other request waits for it and no timeout of the caller's covers it. The caller still awaits it before answering.
+pub(crate) type FollowUp = Shared<BoxFuture<'static, ()>>;
+
+pub(crate) fn follow_up(work: impl Future<Output = ()> + Send + 'static) -> FollowUp {
+    tokio::spawn(work).map(drop).boxed().shared()
 }
 
 impl Backend {

@@ -9,7 +9,7 @@
 //! | what it does | `webhooks`, `jobs`, `dead_letters`, `upkeep`, `stats`, `tokens`, `cache` |
 //! | what those share | `intake`, `booth`, `bulk` |
 //! | what it runs on | `backend`, `queue`, `broker`, `store`, `outbound` |
-//! | plain values | `config`, `id`, `time`, `json`, `vault`, `telemetry`, `error` |
+//! | plain values | `config`, `id`, `time`, `json`, `vault`, `shares`, `telemetry`, `error` |
 
 #[cfg(panic = "abort")]
 compile_error!(
@@ -35,6 +35,7 @@ pub mod local;
 mod outbound;
 pub mod platform;
 mod queue;
+mod shares;
 mod shift;
 mod stats;
 mod store;

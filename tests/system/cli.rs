@@ -82,6 +82,12 @@ async fn a_file_is_sent_however_it_was_saved_or_not_at_all() {
     };
     let line = format!(r#"{{"type":"a","payload":[{AWKWARD},"{}"]}}"#, "x".repeat(5000));
     assert!(send(format!("{line}\n{line}\n{{\"type\":\"a\"}}")).await.unwrap_err().contains("line 3"));
+    let keyed = |payload| json!({ "type": "a", "payload": payload, "idempotency_key": "k" });
+    assert!(send(format!("{0}\n{0}\n{1}", keyed(1), keyed(2))).await.unwrap_err().contains("lines 1 and 3"));
+    std::fs::write(&file, &line).unwrap();
+    let skipping = cli.run(&["send", "--file", file.path().to_str().unwrap(), "--skip", "2"]).await;
+    assert!(skipping.unwrap_err().contains("past the end"));
+    assert!(Cli(cli.0.with("BULLHOOK_URL", "")).run(&["completions", "bash"]).await.is_ok());
     assert_eq!(api.list("/v1/events?").await.len(), 0);
     assert!(send(format!("\u{feff}{}\r\n {line}", format!("{line}\r\n").repeat(1499))).await.unwrap().contains("1500"));
     assert_eq!(cli.json(&["events", "--limit", "2000"]).await["data"].as_array().unwrap().len(), 1500);
@@ -116,7 +122,7 @@ async fn doctor_says_what_is_wrong_and_how_to_fix_it() {
     }
     deployment.redis.query::<()>(("CONFIG", "SET", "appendonly", "yes", "maxmemory", "1gb")).await;
     deployment.function("drain").await.invoke("").await;
-    assert_eq!(column(&cli.json(&["doctor"]).await, "grade"), Value::from(vec!["ok"; 7]));
+    assert_eq!(column(&cli.json(&["doctor"]).await, "grade"), Value::from(vec!["ok"; 8]));
 
     drop(broker);
     until("the broker to be missed", async || {

@@ -150,3 +150,20 @@ async fn dead_letters_expire_only_if_asked_to() {
     api.delivery_in("cancelled", &events[0]).await;
     assert_eq!(api.list("/v1/dead-letters?").await.len(), 0);
 }
+
+#[tokio::test]
+async fn a_dead_fan_out_is_replayed() {
+    let (deployment, receiver) = (Deployment::new().await, Receiver::ok().only_counting());
+    let api = deployment.function("enqueue").await;
+    for _ in 0..251 {
+        api.endpoint(&receiver.url, json!({})).await;
+    }
+    api.send(json!({})).await;
+    let job: String = deployment.redis.query(("RPOP", "{bullhook}:webhooks:wait")).await;
+    deployment.redis.query::<()>(("ZADD", "{bullhook}:webhooks:failed", 1, job)).await;
+    let _worker = deployment.worker().await;
+    until("its death", async || api.list("/v1/dead-letters?").await.len() == 1).await;
+
+    assert_eq!(counts(&api.post("/v1/dead-letters/replay", json!({ "all": true })).await.expect(200)), (1, 1));
+    receiver.got(251).await;
+}

@@ -140,3 +140,50 @@ async fn unbroken_failure_disables_an_endpoint_and_notices_never_trigger_notices
         about_customer
     );
 }
+
+#[tokio::test]
+async fn a_run_of_refused_payloads_does_not_hold_up_a_good_one() {
+    let receiver = Receiver::with(|request| Reply::status(if request.json() == "good" { 200 } else { 400 }));
+    let (_deployment, api) = serving().await;
+    let endpoint = api.fast_endpoint(&receiver.url, json!({ "concurrency": 1 })).await;
+    api.send_many(30, json!({})).await;
+    api.delivery_in("completed", &api.send(json!({ "payload": "good" })).await).await;
+    assert_eq!(receiver.received()[21].json(), "good", "the second probe");
+    assert_eq!(api.read_endpoint(&endpoint).await["backlog"], 30);
+}
+
+#[tokio::test]
+async fn an_old_failure_does_not_count_towards_disabling() {
+    let deployment = Deployment::new().await.set("BULLHOOK_DISABLE_AFTER", "5s").set("BULLHOOK_BREAKER_FAILURES", 2);
+    let (api, receiver) = (deployment.serve().await, Receiver::answering(500));
+    api.endpoint(&receiver.url, json!({ "retry_schedule": ["5s", 0] })).await;
+    let event = api.send(json!({})).await;
+    receiver.got(3).await;
+    receiver.now_answer(200);
+    api.delivery_in("completed", &event).await;
+}
+
+#[tokio::test]
+async fn what_a_former_url_answers_is_not_held_against_the_new_one() {
+    let (former, new) = (Receiver::with(|_| Reply::status(410).after(millis(2000))), Receiver::ok());
+    let (_deployment, api) = serving().await;
+    let (endpoint, event) = (api.endpoint(&former.url, json!({})).await, api.send(json!({})).await);
+    former.got(1).await;
+    api.patch(&format!("/v1/endpoints/{endpoint}"), json!({ "url": new.url })).await.expect(200);
+    api.delivery_in("completed", &event).await;
+    assert_eq!((api.read_endpoint(&endpoint).await["status"].as_str(), new.count()), (Some("active"), 1));
+}
+
+#[tokio::test]
+async fn a_delay_outlasts_disabling_and_replay() {
+    let ((_deployment, api), receiver) = (serving().await, Receiver::answering(410));
+    let endpoint = api.endpoint(&receiver.url, json!({})).await;
+    let delayed = api.send(json!({ "delay": "30d" })).await;
+    api.send(json!({})).await;
+    api.delivery_in("dead", &delayed).await;
+    api.post(&format!("/v1/endpoints/{endpoint}/resume"), "").await.expect(200);
+    assert_eq!(api.post("/v1/dead-letters/replay", json!({ "ids": [delayed] })).await.expect(200)["replayed"], 1);
+    let delivery = api.delivery(&delayed).await;
+    assert_eq!(delivery["waiting_for"], "delay");
+    assert!(seconds_between(&now(), &delivery["next_attempt_at"]) > 29.0 * 86_400.0);
+}

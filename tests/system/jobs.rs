@@ -268,3 +268,22 @@ async fn schedules_tick_through_short_shifts_and_a_broken_chain() {
     }
     until("the ticks to stop", async || drain.invoke("{}").await["next_due"] == tokyo["next_run_at"]).await;
 }
+
+#[tokio::test]
+async fn work_whose_processor_is_gone_shows_in_the_figures_and_fails_the_doctor() {
+    let deployment = Deployment::new().await;
+    let before = deployment.with("BULLHOOK_HTTP_PROCESSORS", "old=http://127.0.0.1:1/").function("enqueue").await;
+    let job = add(&before, json!({ "processor": "old" })).await;
+    before
+        .put("/v1/schedules/s", json!({ "cron": "0/15 0 1 1 *", "timezone": "utc", "processor": "old" }))
+        .await
+        .expect(200);
+
+    let api = deployment.function("enqueue").await;
+    let check = async || api.post("/v1/doctor", "").await.expect(200).as_array_mut().unwrap().pop().unwrap();
+    assert_eq!(api.get("/v1/stats").await.expect(200)["queues"]["jobs-old"]["waiting"], 1);
+    assert_eq!(check().await["finding"], "there is none for the queue jobs-old, the schedule s");
+    api.delete(&format!("/v1/jobs/{job}")).await.expect(204);
+    api.delete("/v1/schedules/s").await.expect(204);
+    assert_eq!(check().await["grade"], "ok");
+}

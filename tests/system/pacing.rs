@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use rig::{Deployment, Received, Receiver, Reply, busiest, millis, until};
+use rig::{Action, Deployment, Proxy, Received, Receiver, Reply, busiest, millis, until};
 use serde_json::json;
 
 use crate::{now, seconds_between, serving};
@@ -85,6 +85,69 @@ async fn a_tenants_endpoints_share_its_limit_fairly() {
     let lifted = Instant::now();
     receiver.got(2200).await;
     assert!(lifted.elapsed() < Duration::from_secs(40), "at the old limit it takes 50 s");
+}
+
+#[tokio::test]
+async fn under_a_tenants_limit_a_fast_endpoint_fills_the_time_before_a_slow_ones_slot() {
+    let ((_deployment, api), receiver) = (serving().await, Receiver::ok());
+    api.put("/v1/tenants/default", json!({ "rate_limit": 100 })).await.expect(200);
+    api.endpoint(&receiver.at("slow"), json!({ "rate_limit": 2 })).await;
+    api.endpoint(&receiver.at("fast"), json!({ "rate_limit": 40, "concurrency": 2 })).await;
+    api.send_many(1000, json!({})).await;
+    until("ten slow ones", async || to("slow", &receiver.received()).count() >= 10).await;
+
+    let received = receiver.received();
+    let follows_a_fast_one =
+        |slow: &&Received| to("fast", &received).any(|fast| fast.at < slow.at && slow.at - fast.at < millis(150));
+    assert!(to("slow", &received).filter(follows_a_fast_one).count() >= 5);
+    assert!(busiest(WINDOW, &to("fast", &received).cloned().collect::<Vec<_>>()) <= 40);
+}
+
+#[tokio::test]
+async fn a_slot_that_a_large_payload_misses_is_not_lost() {
+    let (deployment, receiver) = (Deployment::new().await, Receiver::ok());
+    let far = Proxy::to(deployment.redis.port);
+    far.now_with(|_, is_reply| if is_reply { Action::Delay(millis(60)) } else { Action::Pass });
+    let api = deployment.with("REDIS_URL", far.redis_url()).serve().await;
+    api.endpoint(&receiver.url, json!({ "rate_limit": 0.001 })).await;
+    api.delivery_in("completed", &api.send(json!({ "payload": "x".repeat(40_000) })).await).await;
+}
+
+#[tokio::test]
+async fn unreachable_endpoints_hold_up_no_other_endpoints_large_payload() {
+    // A listener whose queue is full drops connections silently, as a dead machine does.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let (address, _silent) = (socket.local_addr().unwrap(), socket.listen(0).unwrap());
+    let _queued = tokio::net::TcpStream::connect(address).await.unwrap();
+
+    let ((_deployment, api), healthy, payload) = (serving().await, Receiver::ok(), "x".repeat(250_000));
+    for tenant in ["a", "b", "c"] {
+        for _ in 0..4 {
+            let settings = json!({ "tenant": tenant, "event_types": ["lost"], "timeout": "30s" });
+            api.fast_endpoint(&format!("http://{address}/"), settings).await;
+        }
+        api.send_many(10, json!({ "tenant": tenant, "type": "lost", "payload": payload })).await;
+    }
+    until("all to start", async || api.get("/v1/stats").await.expect(200)["queue"]["active"] == 120).await;
+    for tenant in ["a", "other"] {
+        api.endpoint(&healthy.url, json!({ "tenant": tenant, "event_types": ["fresh"] })).await;
+        let event = api.send(json!({ "tenant": tenant, "type": "fresh", "payload": payload })).await;
+        api.delivery_in("completed", &event).await;
+    }
+    assert_eq!(api.get("/v1/stats").await.expect(200)["totals"]["failed"], 0, "none has timed out yet to make room");
+}
+
+#[tokio::test]
+async fn deleted_endpoints_backlogs_leave_the_slots_to_others() {
+    let deployment = Deployment::new().await;
+    let (api, receiver) = (deployment.function("enqueue").await, Receiver::ok());
+    let endpoints = join_all((0..15).map(|_| api.endpoint(&receiver.url, json!({ "status": "paused" })))).await;
+    api.send_many(100, json!({})).await;
+    for endpoint in endpoints {
+        api.delete(&format!("/v1/endpoints/{endpoint}")).await.expect(204);
+    }
+    assert_eq!(deployment.redis.query::<u32>(("HLEN", "{bullhook}:gate:claims")).await, 100 + 14);
 }
 
 #[tokio::test]

@@ -137,3 +137,16 @@ async fn a_worker_stays_under_1024_descriptors_with_5000_hosts() {
     .await;
     assert!((300..1024).contains(&peak), "{peak}");
 }
+
+#[tokio::test]
+async fn a_hung_broker_refuses_nothing_that_redis_has_stored() {
+    let (deployment, broker, receiver) = (Deployment::new().await, Broker::start(), Receiver::ok());
+    broker.server.now_with(|_| Reply::never());
+    let api = broker.as_broker_of(&deployment).function("enqueue").await;
+    api.endpoint(&receiver.url, json!({})).await;
+    api.send(json!({})).await;
+    crate::jobs::add(&api, json!({ "processor": "log" })).await;
+    let kinds =
+        broker.server.received().into_iter().map(|call| call.json()["messages"][0]["attributes"]["kind"].take());
+    assert_eq!(kinds.collect::<Vec<_>>(), ["wake", "wake"]);
+}

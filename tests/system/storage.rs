@@ -59,6 +59,32 @@ async fn a_full_redis_drops_history_then_refuses_the_largest_tenant_then_all_and
 }
 
 #[tokio::test]
+async fn a_fan_out_waits_for_room_and_leaves_some_for_other_tenants() {
+    const ENDPOINTS: usize = 30;
+    let deployment = Deployment::on(Redis::with("maxmemory 12mb\nmaxmemory-policy noeviction").await);
+    let (api, receiver) = (deployment.serve().await, Receiver::ok().only_counting());
+    let mut endpoints = Vec::new();
+    for _ in 0..ENDPOINTS {
+        endpoints.push(api.fast_endpoint(&receiver.url, json!({ "tenant": "wide", "status": "paused" })).await);
+    }
+    let last = api.send_many(350, json!({ "tenant": "wide" })).await.pop().unwrap();
+    until("Redis to run short", async || {
+        api.get("/v1/stats").await.expect(200)["redis"]["memory_share"].as_f64() > Some(0.76)
+    })
+    .await;
+    let is_held = async || api.get("/v1/stats").await.expect(200)["queue"]["active"] == 0;
+    until("the fan-out to wait", async || is_held().await && is_held().await && is_held().await).await;
+    assert_eq!(api.event(&last).await["deliveries"], json!([]));
+    api.send(json!({ "tenant": "other" })).await;
+
+    for endpoint in &endpoints {
+        api.post(&format!("/v1/endpoints/{endpoint}/resume"), "").await.expect(200);
+    }
+    receiver.got(350 * ENDPOINTS).await;
+    assert!(!deployment.redis.query::<String>(("INFO", "errorstats")).await.contains("OOM"));
+}
+
+#[tokio::test]
 async fn an_evicting_redis_a_newer_format_and_a_wrong_key_are_refused_with_the_fix() {
     let evicting = Deployment::on(Redis::with("maxmemory-policy allkeys-lru").await);
     evicting
@@ -133,6 +159,7 @@ async fn beyond_baseline(redis: &Redis) -> Vec<String> {
         "stalled",
         "timer",
         "called",
+        "processors",
     ];
     let is_fixed = |key: &str| {
         key != "{bullhook}:events" && !key.contains(":tenant:") && fixed.contains(&key.rsplit(':').next().unwrap())

@@ -15,12 +15,12 @@ use crate::{
     dead_letters::{DeadLetters, Replay},
     error::{Error, Result},
     id::{Kind, RecordId},
-    intake::{self, Accepted},
+    intake::{self, Accepted, FollowUp},
     jobs::{self, Asker, JobStatus, Jobs, NewJob, Processors, Schedules},
     queue::WorkerPlan,
     shift::{self, ShiftReport, Trigger},
     stats::Monitor,
-    store,
+    store::{self, DELIVERY_BYTES},
     telemetry::TraceParent,
     time::MINUTE,
     upkeep::Upkeep,
@@ -171,19 +171,28 @@ impl App {
     /// In Redis, or failing that on the broker. If Redis took it after all, the broker's copy is known as a repeat.
     async fn store(&self, requests: &Arc<[Accepted]>) -> Result<()> {
         let Some(broker) = &self.backend.broker else { return self.store_in_redis(requests).await };
-        let cause =
-            match tokio::time::timeout(store::TIMEOUT + store::TIMEOUT / 10, self.store_in_redis(requests)).await {
-                Ok(Err(Error::Unavailable(cause))) => cause,
-                Err(_) => "Redis is slow".into(),
-                Ok(stored) => return stored,
-            };
+        let cause = match tokio::time::timeout(store::TIMEOUT + store::TIMEOUT / 10, self.write(requests)).await {
+            Ok(Err(Error::Unavailable(cause))) => cause,
+            Err(_) => "Redis is slow".into(),
+            Ok(written) => {
+                written?.await;
+                return Ok(());
+            }
+        };
         tracing::warn!(cause, requests = requests.len(), "request put on the broker");
         Box::pin(self.spill(&**broker, requests)).await
     }
 
-    /// A request is some events, or one job.
     async fn store_in_redis(&self, requests: &Arc<[Accepted]>) -> Result<()> {
-        self.upkeep.check_room(requests).await?;
+        self.write(requests).await?.await;
+        Ok(())
+    }
+
+    /// A request is some events, or one job.
+    async fn write(&self, requests: &Arc<[Accepted]>) -> Result<FollowUp> {
+        let bytes = requests.iter().map(|request| request.sealed_body.len() + DELIVERY_BYTES).sum();
+        let is_from = |tenant: &_| requests.iter().any(|request| request.header.tenant == *tenant);
+        self.backend.capacity.admit(is_from, bytes).await?;
         match &**requests {
             [job] if job.id.kind() == Kind::Job => self.jobs.add(job).await,
             _ => self.webhooks.publisher.publish(requests).await,

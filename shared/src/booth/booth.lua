@@ -17,11 +17,7 @@ desk.claims:fetch(jobs)
 ---@param ... any the report's other fields
 ---@return 1|0
 local function hear(job, attempt, holder, ...)
-  if desk.claims:holder(job) ~= holder then
-    return 0
-  end
-  require('settle')(job, attempt, policy, ...)
-  return 1
+  return desk.claims:holder(job) == holder and require('settle')(job, attempt, policy, ...) and 1 or 0
 end
 
 local counted, answers = {}, {}

@@ -25,7 +25,7 @@ pub(crate) struct Ticket {
     #[serde(skip)]
     pub job_id: Arc<str>,
     pub holder: u32,
-    /// The slot that it has already, or 0.
+    /// The slot that it has and has not used, or 0.
     pub booked: i64,
     pub is_alone: bool,
 }
@@ -71,6 +71,8 @@ pub(crate) struct Report {
     pub retry_in: i64,
     pub retry_after: i64,
     pub is_probe: bool,
+    /// Of the settings that it was sent by.
+    pub revision: u64,
     /// Empty if no attempt is spent.
     #[serde(skip)]
     pub sealed_attempt: Vec<u8>,
@@ -98,6 +100,7 @@ impl Report {
             retry_in: 0,
             retry_after: 0,
             is_probe: false,
+            revision: 0,
             sealed_attempt: Vec::new(),
         }
     }

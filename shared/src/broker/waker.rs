@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::Broker;
 use crate::{
+    error::Error,
     store::{Script, Store},
     time::{MINUTE, Timestamp},
 };
@@ -14,6 +15,9 @@ pub(crate) const SOON: Duration = Duration::from_secs(2);
 const EARLY: Duration = Duration::from_millis(500);
 /// SQS delays no message for longer. The shift that it starts sets the next timer.
 const LONGEST_TIMER: Duration = Duration::from_secs(15 * MINUTE.as_secs());
+
+/// Whoever rings is kept waiting, and may be a shift that must sign the roster again within 3 s.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 static CALL: Script = Script::new(&[], include_str!("lua/call.lua"));
 static ARM: Script = Script::new(&[], include_str!("lua/arm.lua"));
@@ -51,9 +55,13 @@ impl Waker {
 
     async fn ring(&self, claim: &'static Script, argument: u64, lease: String, after: Duration) {
         let Some(broker) = &self.broker else { return };
+        let wake = async || {
+            let late = |_| Err(Error::Unavailable("the broker did not answer in time".into()));
+            tokio::time::timeout(PATIENCE, broker.wake(after)).await.unwrap_or_else(late)
+        };
         let ring = async {
             if self.store.call(claim).arg(argument).run().await?
-                && let Err(cause) = broker.wake(after).await
+                && let Err(cause) = wake().await
             {
                 self.store.query::<()>(&redis::Cmd::del(lease)).await?;
                 return Err(cause);

@@ -15,7 +15,7 @@ use crate::{
     id::{Lane, RunId},
     queue::{ActiveJob, QueueName, Verdict, WorkerPlan},
     store::{Script, Snapshot, State},
-    time::{Timestamp, YEAR},
+    time::Timestamp,
 };
 
 /// A processor that may run more at once than this gets further shifts.
@@ -69,7 +69,8 @@ impl Handler {
                     }
                 }
                 Answer::Suspect => {
-                    let Some(alone) = job.in_time(self.backend.quarantine.enter(YEAR)).await else {
+                    let entry = self.backend.quarantine.enter(&run.delivery.lane, self.runner.engine.quarantine());
+                    let Some(alone) = job.in_time(entry).await else {
                         return Ok(Verdict::HandBack);
                     };
                     (_quarantine, ticket.is_alone) = (Some(alone), true);

@@ -15,6 +15,7 @@ use crate::{
     error::Result,
     json::PAYLOAD_LIMIT,
     outbound::{Request, Sender, SigningSecret, SigningSecrets},
+    queue::Quarantine,
     store::Place,
     telemetry::TraceParent,
     time::Timestamp,
@@ -30,6 +31,10 @@ pub(super) struct Http {
 }
 
 impl Engine for Http {
+    fn quarantine(&self) -> Duration {
+        Quarantine::FOR_A_REQUEST
+    }
+
     fn run(&self, job: RawJob, trace: Option<TraceParent>, timeout: Duration) -> BoxFuture<'_, Result<Ending>> {
         Box::pin(async move {
             let escape = |text: &str| utf8_percent_encode(text, UNSAFE).to_string();
@@ -62,7 +67,8 @@ impl Engine for Http {
             let Some(failure) = reply.failure else {
                 return Ok(Ending::Done { result: reply.is_whole.then(|| as_json(&reply.body)), status });
             };
-            let may_retry = reply.headers.get("bullhook-retry").is_none_or(|value| value != "no");
+            let may_retry =
+                reply.headers.get("bullhook-retry").is_none_or(|value| !value.as_bytes().eq_ignore_ascii_case(b"no"));
             Ok(Ending::Failed { failure, may_retry, status, response })
         })
     }

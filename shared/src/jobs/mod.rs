@@ -28,7 +28,7 @@ use crate::{
     backend::Backend,
     error::Result,
     id::{DeliveryId, RunId},
-    intake::Accepted,
+    intake::{Accepted, FollowUp, follow_up},
     queue::{self, QueueName, WorkerPlan},
     store::{Batcher, Header, Script, State, pack},
     telemetry::{JobLog, TraceParent},
@@ -43,8 +43,8 @@ pub(crate) struct Jobs {
     registry: Arc<Registry>,
     handlers: Vec<Arc<Handler>>,
     pub secret: Arc<ProcessorSecret>,
-    /// Answers whether the job was stored, or is known already.
-    additions: Batcher<Accepted, bool>,
+    /// Answers nothing for a conflict.
+    additions: Batcher<Accepted, Option<FollowUp>>,
 }
 
 /// A run that has yet to be added to BullMQ.
@@ -66,8 +66,8 @@ impl Jobs {
         Ok(Self { backend: backend.clone(), registry, handlers, secret, additions })
     }
 
-    pub async fn add(&self, job: &Accepted) -> Result<()> {
-        if self.additions.submit(job.clone(), 1 + job.header.size / 1024).await? { Ok(()) } else { Err(job.conflict()) }
+    pub async fn add(&self, job: &Accepted) -> Result<FollowUp> {
+        self.additions.submit(job.clone(), 1 + job.header.size / 1024).await?.ok_or_else(|| job.conflict())
     }
 
     /// Says how many of these were dead, and are now waiting.
@@ -128,7 +128,7 @@ pub(crate) fn queue_of(backend: &Backend, processor: &crate::id::Lane) -> QueueN
     backend.queues.own(format!("jobs-{processor}"))
 }
 
-async fn add_all(backend: Arc<Backend>, jobs: Vec<Accepted>) -> Result<Vec<bool>> {
+async fn add_all(backend: Arc<Backend>, jobs: Vec<Accepted>) -> Result<Vec<Option<FollowUp>>> {
     let headers: Vec<_> = jobs.iter().map(|job| job.header_with(&job.header.note)).collect();
     let mut call = backend.store.call(&ADD);
     for (job, header) in jobs.iter().zip(&headers) {
@@ -143,10 +143,12 @@ async fn add_all(backend: Arc<Backend>, jobs: Vec<Accepted>) -> Result<Vec<bool>
     );
     let new: Vec<_> = new.collect();
     let ids = new.iter().map(|run| run.id.to_string()).collect();
-    if let Err(cause) = queue_all(&backend, new, ids).await {
-        tracing::warn!(%cause, "jobs stored but not queued; the next drain will queue them");
-    }
-    Ok(verdicts.iter().map(|verdict| verdict != "conflict").collect())
+    let queued = follow_up(async move {
+        if let Err(cause) = queue_all(&backend, new, ids).await {
+            tracing::warn!(%cause, "jobs stored but not queued; the next drain will queue them");
+        }
+    });
+    Ok(verdicts.iter().map(|verdict| (verdict != "conflict").then(|| queued.clone())).collect())
 }
 
 /// Adds runs to BullMQ, and then takes `noted` off the list of the unqueued.

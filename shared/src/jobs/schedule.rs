@@ -108,6 +108,12 @@ impl Schedules {
         Ok(all)
     }
 
+    /// Those whose processor is gone, so that their ticks post nothing.
+    pub async fn orphans(&self) -> Result<Vec<Label>> {
+        let is_orphan = |schedule: &Schedule| self.jobs.registry.named(&schedule.processor).is_err();
+        Ok(self.list().await?.into_iter().filter(is_orphan).map(|schedule| schedule.id).collect())
+    }
+
     pub async fn delete_all_of(&self, tenant: &Tenant) -> Result<()> {
         for schedule in self.list().await?.iter().filter(|schedule| schedule.tenant == *tenant) {
             self.delete(&schedule.id).await?;
@@ -137,7 +143,8 @@ impl Schedules {
         // The tick's id is the key, so a tick that runs twice posts one job.
         match self.jobs.accept(schedule.job(tick.id().parse().ok()), Asker::Schedule, None) {
             Ok(job) => match self.jobs.add(&job).await {
-                Ok(()) | Err(Error::Conflict(_)) => {}
+                Ok(follow_up) => follow_up.await,
+                Err(Error::Conflict(_)) => {}
                 Err(fault) => return Err(fault),
             },
             Err(cause) => tracing::error!(schedule = schedule.id.as_str(), %cause, "schedule could not post its job"),

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Monitor, RedisFacts, Stats};
-use crate::time::{MINUTE, Timestamp};
+use crate::{
+    jobs::Schedules,
+    time::{MINUTE, Timestamp},
+};
 
 /// One thing that was looked at.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -46,7 +49,7 @@ impl Check {
 }
 
 impl Monitor {
-    pub async fn checks(&self) -> Vec<Check> {
+    pub async fn checks(&self, schedules: &Schedules) -> Vec<Check> {
         let (stats, broker) = tokio::join!(self.stats(), self.check_broker());
         let mut checks = match &stats {
             Ok(stats) => check_redis(&stats.redis),
@@ -58,8 +61,27 @@ impl Monitor {
             )],
         };
         checks.extend([self.check_keys(), broker]);
-        checks.extend(stats.as_ref().map(check_drain));
+        if let Ok(stats) = &stats {
+            checks.extend([check_drain(stats), self.check_processors(stats, schedules).await]);
+        }
         checks
+    }
+
+    async fn check_processors(&self, stats: &Stats, schedules: &Schedules) -> Check {
+        let unworked = stats.queues.keys().filter(|&name| self.queues.iter().all(|queue| queue.name != *name));
+        let mut orphans: Vec<_> = unworked.map(|queue| format!("the queue {queue}")).collect();
+        match schedules.orphans().await {
+            Ok(ids) => orphans.extend(ids.iter().take(10).map(|id| format!("the schedule {id}"))),
+            Err(cause) => return Check::new("processors", cause).or(Grade::Fail, true, "do as that says"),
+        }
+        if orphans.is_empty() {
+            return Check::new("processors", "every pending job and schedule has one");
+        }
+        Check::new("processors", format_args!("there is none for {}", orphans.join(", "))).or(
+            Grade::Fail,
+            true,
+            "bring the processor back under its name, or cancel its jobs and delete its schedules",
+        )
     }
 
     fn check_keys(&self) -> Check {

@@ -19,7 +19,8 @@ pub(crate) use self::stream::{Position, StreamQuery};
 use crate::{
     backend::Backend,
     error::Result,
-    id::EndpointId,
+    id::{EndpointId, Lane},
+    jobs,
     queue::QueueName,
     store::{Script, Server},
     time::{DAY, MINUTE, Timestamp},
@@ -173,13 +174,21 @@ impl Monitor {
         Ok(samples.iter().filter_map(|sample| serde_json::from_str(sample).ok()).collect())
     }
 
+    /// Ours, and then those of processors that have had jobs and that this process lacks.
+    async fn all_queues(&self) -> Result<Vec<QueueName>> {
+        let store = &self.backend.store;
+        let used: Vec<Lane> = store.query(&redis::Cmd::smembers(store.keys.processors())).await?;
+        let others =
+            used.iter().map(|name| jobs::queue_of(&self.backend, name)).filter(|queue| !self.queues.contains(queue));
+        Ok(self.queues.iter().cloned().chain(others).collect())
+    }
+
     /// With the raw counters.
     async fn read(&self) -> Result<(Stats, HashMap<String, u64>)> {
         let Backend { store, queues, config, .. } = &*self.backend;
+        let names = self.all_queues().await?;
         let sizes = try_join_all(
-            self.queues
-                .iter()
-                .map(|queue| async { tokio::try_join!(queues.outlook(queue), queues.oldest_waiting(queue)) }),
+            names.iter().map(|queue| async { tokio::try_join!(queues.outlook(queue), queues.oldest_waiting(queue)) }),
         );
         let lines = store.call(&LINES);
         let (sizes, lines, server, samples) =
@@ -195,7 +204,7 @@ impl Monitor {
 
         let (mut queue, mut by_queue, mut oldest_due) =
             (QueueSize::default(), BTreeMap::new(), Duration::from_micros(lines_waited));
-        for (index, (name, (outlook, oldest))) in self.queues.iter().zip(sizes).enumerate() {
+        for (index, (name, (outlook, oldest))) in names.iter().zip(sizes).enumerate() {
             // To BullMQ, every parked job is delayed.
             let delayed = if index == 0 { not_due.min(outlook.delayed) } else { outlook.delayed };
             let size =
@@ -205,7 +214,9 @@ impl Monitor {
                 active: queue.active + size.active,
                 delayed: queue.delayed + delayed,
             };
-            by_queue.insert(name.to_string(), size);
+            if index < self.queues.len() || size.waiting + size.active + size.delayed > 0 {
+                by_queue.insert(name.to_string(), size);
+            }
             oldest_due = oldest_due.max(oldest.map_or(Duration::ZERO, |since| Timestamp::now().since(since)));
         }
         let now = Sample { at: Timestamp::now(), pending: 0, totals: Totals::from(&counters) };

@@ -64,6 +64,7 @@ keys! {
     totals = "stats:totals";
     samples = "stats:samples";
     job_claims = "jobs:claims";
+    processors = "jobs:processors";
     unqueued = "jobs:unqueued";
     schedules = "schedules";
     schedules_unsynced = "schedules:unsynced";

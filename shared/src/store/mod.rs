@@ -1,6 +1,7 @@
 //! Redis: the connection, the keys, and the scripts' common ground.
 
 mod batcher;
+mod capacity;
 mod clock;
 mod connection;
 mod index;
@@ -29,6 +30,7 @@ use tokio::time::{Instant, timeout};
 use self::connection::Connection;
 pub(crate) use self::{
     batcher::Batcher,
+    capacity::{Capacity, DELIVERY_BYTES},
     clock::RedisClock,
     index::{RecordFilter, Window},
     keys::Keys,

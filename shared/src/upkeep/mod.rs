@@ -1,6 +1,5 @@
 //! Mends what crashes leave and removes what is no longer wanted, in bounded steps that any process can take up again.
 
-mod capacity;
 mod rekey;
 
 use std::{collections::HashMap, sync::Arc};
@@ -15,11 +14,10 @@ use crate::{
     jobs::{self, Jobs, Schedules},
     queue::QueueName,
     store::{Script, Window},
-    time::{Timestamp, micros},
+    time::Timestamp,
     webhooks::{self, Webhooks},
 };
 
-static TRIM: Script = Script::new(&[], include_str!("trim.lua"));
 static ERASE: Script = Script::new(webhooks::LUA, include_str!("erase.lua"));
 static ERASE_TENANT: Script = Script::new(&[], include_str!("erase_tenant.lua"));
 
@@ -28,12 +26,11 @@ pub(crate) struct Upkeep {
     webhooks: Arc<Webhooks>,
     jobs: Arc<Jobs>,
     schedules: Arc<Schedules>,
-    capacity: capacity::Capacity,
 }
 
 impl Upkeep {
     pub fn new(backend: Arc<Backend>, webhooks: Arc<Webhooks>, jobs: Arc<Jobs>, schedules: Arc<Schedules>) -> Self {
-        Self { backend, webhooks, jobs, schedules, capacity: capacity::Capacity::default() }
+        Self { backend, webhooks, jobs, schedules }
     }
 
     /// Finishes what crashes cut short.
@@ -43,23 +40,16 @@ impl Upkeep {
 
     /// Removes all that is to go, or as much as there is time for.
     pub async fn tidy(&self, deadline: Instant) -> Result<()> {
-        let Backend { store, config, .. } = &*self.backend;
-        self.relieve(deadline).await?;
+        let Backend { store, config, capacity, .. } = &*self.backend;
+        capacity.relieve(deadline).await?;
         let erasing: Vec<(Tenant, f64)> =
             store.query(&redis::Cmd::zrange_withscores(store.keys.erasing(), 0, 9)).await?;
         for (tenant, deleted) in erasing {
             self.finish_erasing(&tenant, Timestamp(deleted as i64), deadline).await?;
         }
-        while self.trim(config.history_limit).await? && Instant::now() < deadline {}
+        while capacity.trim(config.history_limit).await? && Instant::now() < deadline {}
         while self.clear_litter().await? && Instant::now() < deadline {}
         Ok(())
-    }
-
-    /// Says whether there may be more to drop.
-    async fn trim(&self, history_limit: u64) -> Result<bool> {
-        let Backend { store, config, .. } = &*self.backend;
-        let dead_retention = config.dead_retention.map_or(0, |kept| micros(kept).max(1));
-        store.call(&TRIM).arg((micros(config.retention), history_limit, dead_retention)).run().await
     }
 
     /// Removes a page of the BullMQ jobs that scripts have finished with. Says whether there may be more.

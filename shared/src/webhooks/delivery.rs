@@ -20,7 +20,7 @@ use crate::{
     error::Result,
     id::{RecordId, RunId},
     outbound::{Guard, REPLY_KEPT, Reply, Request, Sender},
-    queue::{ActiveJob, Verdict, WorkerPlan},
+    queue::{ActiveJob, Quarantine, Verdict, WorkerPlan},
     store::{Script, Snapshot, State},
     telemetry::JobLog,
     time::{Span, micros},
@@ -35,8 +35,8 @@ const LAST_ASK: Duration = Duration::from_millis(30);
 /// On a machine too busy ever to be punctual, late is better than never.
 const REBOOKINGS: usize = 8;
 const UNREADABLE_RETRY: Duration = Duration::from_secs(5);
-/// A delivery that kills its worker does so at once, so a slow suspect need not keep the others waiting.
-const QUARANTINE: Duration = Duration::from_secs(3);
+/// How long a tenant's fan-outs wait when Redis is short of room.
+const FULL_RETRY: Duration = Duration::from_secs(5);
 
 static BOOTH: Script = Script::new(LUA, booth::LUA);
 
@@ -66,7 +66,7 @@ enum Step {
     Done(Verdict),
     /// Ask the gate again, and read the record afresh.
     StartOver,
-    /// Ask the gate for another slot.
+    /// Give the slot back, and ask the gate for another.
     Rebook,
 }
 
@@ -120,14 +120,15 @@ impl Errand<'_> {
                 Answer::Send(turn) => match self.take_turn(&turn, &mut record).await? {
                     Step::Done(verdict) => return Ok(verdict),
                     Step::StartOver => {}
-                    Step::Rebook => known = Some(record),
+                    Step::Rebook => (self.ticket.booked, known) = (turn.slot.0, Some(record)),
                 },
                 Answer::Wait(slot) => {
                     (self.ticket.booked, known) = (slot.0, Some(record));
                     sleep_until(booth.clock.instant(slot - LAST_ASK - booth.clock.round_trip())).await;
                 }
                 Answer::Suspect => {
-                    let Some(alone) = self.job.in_time(backend.quarantine.enter(QUARANTINE)).await else {
+                    let entry = backend.quarantine.enter(&self.run.delivery.lane, Quarantine::FOR_A_REQUEST);
+                    let Some(alone) = self.job.in_time(entry).await else {
                         return Ok(Verdict::HandBack);
                     };
                     (_quarantine, self.ticket.is_alone) = (Some(alone), true);
@@ -153,13 +154,10 @@ impl Errand<'_> {
     }
 
     async fn take_turn(&mut self, turn: &Turn, record: &mut Snapshot) -> Result<Step> {
-        let Courier { backend, booth, pacer, routes, .. } = self.courier;
+        let booth = &self.courier.booth;
         self.ticket.booked = 0;
         if !self.run.delivery.lane.is_endpoint() {
-            let began = Instant::now();
-            self.log(record).started();
-            Box::pin(fan_out(backend, pacer, routes, self.event(), record)).await?;
-            return self.settle(record, Report::plain(&self.ticket, record, State::Completed), began.elapsed()).await;
+            return Box::pin(self.fan_out(record)).await;
         }
         self.load_destination(turn.revision).await?;
         let Some(destination) = self.destination.clone() else { return Ok(Step::StartOver) };
@@ -192,12 +190,23 @@ impl Errand<'_> {
         self.settle(record, report, duration).await
     }
 
+    async fn fan_out(&self, record: &Snapshot) -> Result<Step> {
+        let (Courier { backend, pacer, routes, .. }, began) = (self.courier, Instant::now());
+        self.log(record).started();
+        let mut report = Report::plain(&self.ticket, record, State::Completed);
+        if !fan_out(backend, pacer, routes, self.event(), record).await? {
+            // Holding the whole lane keeps its events in order.
+            (report.state, report.retry_after) = (State::Waiting, micros(FULL_RETRY));
+        }
+        self.settle(record, report, began.elapsed()).await
+    }
+
     async fn open_body(&self, record: &mut Snapshot) -> Result<Bytes> {
         let (Backend { store, vault, .. }, event) = (&*self.courier.backend, self.event());
         if let Some(sealed) = record.sealed_body.take() {
             return vault.open(event.as_str(), sealed).map(Bytes::from);
         }
-        let room = self.courier.large_bodies.room_for(&record.header.tenant).await;
+        let room = self.courier.large_bodies.room_for(&record.header, &self.run.delivery.lane).await;
         vault.open(event.as_str(), Box::pin(store.large_body(event)).await?).map(|body| room.holding(body))
     }
 
@@ -235,7 +244,7 @@ impl Errand<'_> {
         }
         report.code = reply.failure.as_ref().map(|failure| failure.code.to_string()).unwrap_or_default();
         report.retry_after = reply.retry_after().map_or(0, micros);
-        (report.lag, report.is_probe) = (micros(reply.lag), turn.is_probe);
+        (report.lag, report.is_probe, report.revision) = (micros(reply.lag), turn.is_probe, destination.revision);
         report
     }
 

@@ -1,47 +1,55 @@
 //! Bounds the memory that large payloads take. Small ones are bounded by the number of slots.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
+use bytes::Bytes;
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::{
+    id::{Lane, Tenant},
+    shares::Shares,
+    store::Header,
 };
 
-use bytes::Bytes;
-use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+const POOL_BYTES: usize = 24 * 1024 * 1024;
 
-use crate::id::Tenant;
-
-/// Each may be 256 KiB.
-const IN_ALL: usize = 96;
-
+/// An endpoint that cannot be reached holds its payloads until it times out. So each endpoint's first comes from a pool
+/// that no endpoint has more of.
 pub(super) struct LargeBodies {
-    all: Arc<Semaphore>,
-    by_tenant: Mutex<HashMap<Tenant, Weak<Semaphore>>>,
+    has_first: Shares<Lane>,
+    firsts: Pool,
+    others: Pool,
+}
+
+struct Pool {
+    whole: Shares<()>,
+    by_tenant: Shares<Tenant>,
 }
 
 /// Leave to hold one large payload.
 pub(super) struct Room {
-    _permits: [OwnedSemaphorePermit; 2],
+    _bytes: [OwnedSemaphorePermit; 2],
+    _first: Option<OwnedSemaphorePermit>,
 }
 
 impl LargeBodies {
     pub fn new() -> Self {
-        Self { all: Arc::new(Semaphore::new(IN_ALL)), by_tenant: Mutex::default() }
+        let pool = || Pool { whole: Shares::of(POOL_BYTES), by_tenant: Shares::of(POOL_BYTES / 3) };
+        Self { has_first: Shares::of(1), firsts: pool(), others: pool() }
     }
 
-    /// No tenant gets more than a third of the room.
-    pub async fn room_for(&self, tenant: &Tenant) -> Room {
-        let share = {
-            let mut shares = self.by_tenant.lock();
-            shares.get(tenant).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let share = Arc::new(Semaphore::new(IN_ALL / 3));
-                shares.retain(|_, share| share.strong_count() > 0);
-                shares.insert(tenant.clone(), Arc::downgrade(&share));
-                share
-            })
-        };
-        let acquire = async |semaphore: Arc<Semaphore>| semaphore.acquire_owned().await.expect("never closed");
-        Room { _permits: [acquire(share).await, acquire(self.all.clone()).await] }
+    pub async fn room_for(&self, event: &Header, lane: &Lane) -> Room {
+        let as_first =
+            async { Room { _first: Some(self.has_first.take(lane, 1).await), _bytes: self.firsts.take(event).await } };
+        tokio::select! {
+            biased;
+            room = as_first => room,
+            bytes = self.others.take(event) => Room { _bytes: bytes, _first: None },
+        }
+    }
+}
+
+impl Pool {
+    async fn take(&self, event: &Header) -> [OwnedSemaphorePermit; 2] {
+        [self.by_tenant.take(&event.tenant, event.size).await, self.whole.take(&(), event.size).await]
     }
 }
 

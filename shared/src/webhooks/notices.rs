@@ -30,7 +30,7 @@ impl Webhooks {
                 idempotency_key: format!("{endpoint_id} {at}").parse().ok(),
                 ..NewEvent::new(event_type.clone(), &payload)
             };
-            self.publisher.publish(&[event.accept_as_ours(&self.backend, None)].into()).await?;
+            self.publisher.publish(&[event.accept_as_ours(&self.backend, None)].into()).await?.await;
             if store.query(&redis::Cmd::lrem(store.keys.notices(), 1, &packed)).await? {
                 let (endpoint, tenant) = (endpoint_id.as_str(), tenant.as_str());
                 tracing::warn!(endpoint, tenant, reason, "{}", event_type.as_str().replace('.', " "));

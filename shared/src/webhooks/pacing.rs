@@ -19,6 +19,7 @@ const GATE: &[Module] = &[
     ("gate", include_str!("lua/gate.lua")),
     ("desk", "return require('gate')"),
     ("limits", include_str!("lua/limits.lua")),
+    ("calendar", include_str!("lua/calendar.lua")),
     ("health", include_str!("lua/health.lua")),
     ("start", include_str!("lua/start.lua")),
     ("settle", include_str!("lua/settle.lua")),

@@ -15,8 +15,8 @@ use crate::{
     backend::Backend,
     error::Result,
     id::{EndpointId, Lane, RecordId, Tenant},
-    intake::Accepted,
-    store::{Batcher, Script, pack},
+    intake::{Accepted, FollowUp, follow_up},
+    store::{Batcher, DELIVERY_BYTES, Script, pack},
 };
 
 /// Past either of these, deliveries are made by a job, so that the producer is not kept waiting.
@@ -30,12 +30,18 @@ static PUBLISH: Script = Script::new(pacing::LUA, include_str!("lua/publish.lua"
 pub(crate) struct Publisher {
     backend: Arc<Backend>,
     routes: Arc<Routes>,
-    requests: Batcher<Request, (String, usize)>,
+    requests: Batcher<Request, Stored>,
 }
 
 struct Request {
     events: Arc<[Accepted]>,
     plans: Vec<Plan>,
+}
+
+struct Stored {
+    verdict: String,
+    at_fault: usize,
+    follow_up: FollowUp,
 }
 
 /// Where one event goes.
@@ -53,15 +59,16 @@ impl Publisher {
     }
 
     /// Stores all of these distinct events, or none.
-    pub async fn publish(&self, events: &Arc<[Accepted]>) -> Result<()> {
+    pub async fn publish(&self, events: &Arc<[Accepted]>) -> Result<FollowUp> {
         for is_retry in [false, true, true] {
             let tables = self.tables(events, is_retry).await?;
-            if self.submit(events, plan(events, &tables)).await? {
-                return Ok(());
+            let stored = self.submit(events, plan(events, &tables)).await?;
+            if stored.verdict != "stale" {
+                return Ok(stored.follow_up);
             }
         }
         // The endpoints change faster than they can be read. A fan-out job needs no particular version of them.
-        self.submit(events, events.iter().map(|_| Plan::FanOutLater).collect()).await.map(drop)
+        self.submit(events, events.iter().map(|_| Plan::FanOutLater).collect()).await.map(|stored| stored.follow_up)
     }
 
     /// Sends one endpoint an `endpoint.test` event, whatever it subscribes to.
@@ -70,7 +77,7 @@ impl Publisher {
         let payload = to_raw_value(&serde_json::json!({ "type": TYPE, "endpoint_id": endpoint })).expect("plain JSON");
         let event = NewEvent { tenant: Some(tenant), ..NewEvent::new(TYPE.parse().expect("a valid type"), &payload) };
         let events = Arc::from([event.accept_as_ours(&self.backend, None)]);
-        self.submit(&events, vec![Plan::Test(endpoint.lane())]).await?;
+        self.submit(&events, vec![Plan::Test(endpoint.lane())]).await?.follow_up.await;
         Ok(events[0].id.clone())
     }
 
@@ -85,15 +92,13 @@ impl Publisher {
         Ok(tenants.into_iter().zip(tables).collect())
     }
 
-    /// False if the plans came from routes that have changed since.
-    async fn submit(&self, events: &Arc<[Accepted]>, plans: Vec<Plan>) -> Result<bool> {
-        let weight =
-            events.iter().zip(&plans).map(|(event, plan)| 1 + event.header.size / 1024 + plan.lanes().len()).sum();
-        let (verdict, index) = self.requests.submit(Request { events: events.clone(), plans }, weight).await?;
-        match verdict.as_str() {
-            "conflict" => Err(events[index].conflict()),
-            verdict => Ok(verdict == "stored"),
-        }
+    /// The verdict is `stale` if the plans came from routes that have changed since.
+    async fn submit(&self, events: &Arc<[Accepted]>, plans: Vec<Plan>) -> Result<Stored> {
+        let deliveries: usize = plans.iter().map(|plan| plan.lanes().len()).sum();
+        self.backend.capacity.charge(deliveries * DELIVERY_BYTES);
+        let weight = deliveries + events.iter().map(|event| 1 + event.header.size / 1024).sum::<usize>();
+        let stored = self.requests.submit(Request { events: events.clone(), plans }, weight).await?;
+        if stored.verdict == "conflict" { Err(events[stored.at_fault].conflict()) } else { Ok(stored) }
     }
 }
 
@@ -125,7 +130,7 @@ impl Plan {
     }
 }
 
-async fn store_all(backend: Arc<Backend>, pacer: Arc<Pacer>, requests: Vec<Request>) -> Result<Vec<(String, usize)>> {
+async fn store_all(backend: Arc<Backend>, pacer: Arc<Pacer>, requests: Vec<Request>) -> Result<Vec<Stored>> {
     let mut call = backend.store.call(&PUBLISH);
     for request in &requests {
         call.arg(request.events.len());
@@ -141,7 +146,10 @@ async fn store_all(backend: Arc<Backend>, pacer: Arc<Pacer>, requests: Vec<Reque
             call.arg((&event.id, pack(&event.header_with(note)), &event.sealed_body, plan));
         }
     }
-    let (verdicts, admitted): (_, Admitted) = call.run().await?;
-    pacer.dispatch(admitted).await;
-    Ok(verdicts)
+    let (verdicts, admitted): (Vec<_>, Admitted) = call.run().await?;
+    let follow_up = follow_up(async move { pacer.dispatch(admitted).await });
+    Ok(verdicts
+        .into_iter()
+        .map(|(verdict, at_fault)| Stored { verdict, at_fault, follow_up: follow_up.clone() })
+        .collect())
 }

@@ -9,7 +9,7 @@ use crate::{
     bulk::{Progress, ReplayCursor, Replayed, check_ids},
     error::{Error, Result},
     id::{DeliveryId, EndpointId, EventType, Kind, RecordId, Tenant},
-    store::{Page, Script},
+    store::{DELIVERY_BYTES, Page, Script},
     time::Timestamp,
 };
 
@@ -46,7 +46,11 @@ impl Webhooks {
         }
         let send = async |ids: Vec<RecordId>| {
             let wanted = self.wanted_by(&endpoint, &ids).await?;
-            let replayed = if request.dry_run { 0 } else { self.pacer.rerun(Rerun::Resend, &wanted).await? };
+            let mut replayed = 0;
+            if !request.dry_run {
+                self.backend.capacity.admit(|tenant| *tenant == endpoint.tenant, wanted.len() * DELIVERY_BYTES).await?;
+                replayed = self.pacer.rerun(Rerun::Resend, &wanted).await?;
+            }
             Ok(Replayed { matched: wanted.len(), replayed, next_cursor: None })
         };
         match (&request.event_ids, request.since, request.until) {

@@ -14,6 +14,7 @@ while script.more() do
   else
     record.create(id, header, packed_header, body, record.new_deliveries({ header.type }))
     script.later('SADD', keys.unqueued, id .. '.' .. header.type .. '.1')
+    script.later('SADD', keys.processors, header.type)
     verdicts[#verdicts + 1] = 'new'
   end
 end

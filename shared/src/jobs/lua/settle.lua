@@ -12,6 +12,7 @@ local script = require('script')
 ---@param attempt string sealed; empty if none is spent
 ---@param policy Keeping
 ---@param state string this and the rest are the fields of `Report` in `booth/mod.rs`
+---@return boolean counts
 return function(job, attempt, policy, state, number, tenant, size, due, _, code, retry_in)
   local id, lane, run = record.split_job_id(job)
   claims:set(job, false)
@@ -20,7 +21,7 @@ return function(job, attempt, policy, state, number, tenant, size, due, _, code,
     if policy.keep_completed then
       require('keep').completed(id, lane, policy.keep_completed, policy.retention)
     end
-    return
+    return true
   end
 
   local deliveries = require('deliveries')
@@ -37,4 +38,5 @@ return function(job, attempt, policy, state, number, tenant, size, due, _, code,
       require('keep').failed(lane, policy.keep_failed)
     end
   end
+  return true
 end

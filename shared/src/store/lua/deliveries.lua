@@ -136,7 +136,8 @@ function deliveries.close(delivery, state)
   record.count_open(delivery.id, delivery.header.tenant, delivery.header.size, -1)
 end
 
---- Begins a finished or dead delivery's next run: a fresh schedule, with attempt numbers that go on.
+--- Begins a finished or dead delivery's next run: a fresh schedule, with attempt numbers that go on. A delay
+--- that has not run out still holds.
 ---@param delivery Delivery
 function deliveries.rerun(delivery)
   if delivery.state == 'dead' then
@@ -144,7 +145,7 @@ function deliveries.rerun(delivery)
   else
     record.count_open(delivery.id, delivery.header.tenant, delivery.header.size, 1)
   end
-  delivery.state, delivery.run, delivery.place = 'waiting', delivery.run + 1, script.stamp()
+  delivery.state, delivery.run, delivery.place = 'waiting', delivery.run + 1, math.max(script.stamp(), delivery.header.due)
   delivery.tries, delivery.crashes, delivery.cause = 0, 0, ''
   delivery.job = delivery.id .. '.' .. delivery.lane .. '.' .. script.text(delivery.run)
   deliveries.save(delivery)

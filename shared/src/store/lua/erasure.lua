@@ -17,10 +17,11 @@ erasure.BROKER_KEEPS = 14 * 86400
 ---@param why 'aged'|'deleted'|'tenant_deleted'
 ---@param withdraw fun(delivery: Delivery) takes a waiting delivery out of wherever it waits
 function erasure.erase(id, header, why, withdraw)
-  if record.open(id) == 0 then
+  local open = record.open(id)
+  if open == 0 then
     record.count_history(id, header.tenant, -1)
   else
-    record.count_usage(header.tenant, header.size, -1)
+    record.count_usage(header.tenant, header.size, open, 0)
     for _, delivery in ipairs(deliveries.of_record(id, header)) do
       if delivery.state == 'dead' then
         deliveries.exhume(delivery)

@@ -11,6 +11,7 @@ local script = require('script')
 local record = {}
 
 local SMALL_BODY, ATTEMPTS_KEPT = 32 * 1024, 100
+local RECORD_BYTES, DELIVERY_BYTES = 700, 1400
 --- A place of 0 stands for the time when the record is due.
 local NEW_DELIVERY = cmsgpack.pack({ 'waiting', 1, 0, 0, 0, 0, '' })
 
@@ -117,12 +118,14 @@ function record.count_history(id, tenant, change)
   script.tally('history', change)
 end
 
---- Roughly the bytes that an unfinished record holds in Redis, counted against its tenant.
+--- Counts against a tenant roughly the bytes that a record holds in Redis, as its open deliveries change in number.
 ---@param tenant string
 ---@param size integer
----@param change 1|-1
-function record.count_usage(tenant, size, change)
-  script.adjust(keys.usage, tenant, change * (size + 1024))
+---@param before integer
+---@param after integer
+function record.count_usage(tenant, size, before, after)
+  local records = (after > 0 and 1 or 0) - (before > 0 and 1 or 0)
+  script.adjust(keys.usage, tenant, records * (size + RECORD_BYTES) + (after - before) * DELIVERY_BYTES)
 end
 
 ---@param id string
@@ -133,8 +136,8 @@ function record.count_open(id, tenant, size, change)
   local open = redis.call('HINCRBY', keys.record(id), 'open', script.text(change))
   if change ~= 0 and (open == 0 or open == change) then
     record.count_history(id, tenant, open == 0 and 1 or -1)
-    record.count_usage(tenant, size, open == 0 and -1 or 1)
   end
+  record.count_usage(tenant, size, open - change, open)
 end
 
 --- The fields of a new delivery down each of these lanes.
@@ -163,7 +166,7 @@ function record.create(id, header, packed_header, body, deliveries)
   if #deliveries == 0 then
     record.count_history(id, tenant, 1)
   else
-    record.count_usage(tenant, header.size, 1)
+    record.count_usage(tenant, header.size, 0, #deliveries / 2)
   end
 end
 

@@ -42,7 +42,7 @@ local function explain(job)
     return delivery.tries > 0 and 'retry' or 'delay', delivery.place
   end
   local ahead = redis.call('ZRANK', keys.line(delivery.lane), job)
-  local first = math.max(ends or 0, limits.next_slot(lane), limits.next_slot(tenant), script.now)
+  local first = limits.tenant_slot(tenant, limits.lane_slot(lane, math.max(ends or 0, script.now)))
   if not ahead then
     return held or 'worker', first
   end

@@ -29,6 +29,7 @@ gate.claims = claims
 ---@field tenant string
 ---@field created number
 ---@field revision integer of the endpoint's settings; 0 for a fan-out, which has none
+---@field moved_in? integer the revision that last changed its URL
 ---@field concurrency integer
 ---@field spacing number between two requests
 ---@field last_slot number the time booked last
@@ -44,7 +45,7 @@ gate.claims = claims
 ---@class Tenant
 ---@field rate? number requests a second, if it has a limit
 ---@field spacing? number between two requests
----@field last_slot number
+---@field slots? number[] booked under its limit
 ---@field out integer
 ---@field unstarted integer
 ---@field turns integer lanes on the list of turns in Redis
@@ -92,7 +93,7 @@ gate.room = room
 ---@return Tenant
 function gate.tenant(name)
   if not tenants[name] then
-    tenants[name] = load(keys.tenant_gate(name)) or { last_slot = 0, out = 0, unstarted = 0, turns = 0 }
+    tenants[name] = load(keys.tenant_gate(name)) or { out = 0, unstarted = 0, turns = 0 }
     tenant_names[#tenant_names + 1], new_turns[name] = name, {}
   end
   return tenants[name]
@@ -301,12 +302,13 @@ local function hand_out(visit)
   lane.has_promoted = lane.unstarted > visit.grants and lane.has_promoted or nil
   if from_line > 0 then
     -- ZPOPMIN would spend longer on printing the scores.
-    local line, last = keys.line(visit.id), script.text(from_line - 1)
-    for _, job in ipairs(redis.call('ZRANGE', line, '0', last)) do
+    local skipped = from_line == 1 and health.probe_position(lane, visit.in_line) or 0
+    local line, first, last = keys.line(visit.id), script.text(skipped), script.text(skipped + from_line - 1)
+    for _, job in ipairs(redis.call('ZRANGE', line, first, last)) do
       to_promote[#to_promote + 1] = job
       claims:set(job, 0)
     end
-    redis.call('ZREMRANGEBYRANK', line, '0', last)
+    redis.call('ZREMRANGEBYRANK', line, first, last)
     lane.waiting, lane.has_promoted = lane.waiting - from_line, true
   end
   local direct = visit.grants - from_line

@@ -6,6 +6,8 @@ local health = {}
 
 local now = script.now
 local FIRST_PROBE, LONGEST_PROBE = 2 * script.SECOND, 300 * script.SECOND
+--- Replies that blame the request.
+local REFUSALS = 'http_400 http_413 http_415 http_422'
 --- Its events are about other endpoints. None is published about its own, so they cannot set each other off.
 local RESERVED_TENANT = '_bullhook'
 
@@ -18,6 +20,7 @@ local RESERVED_TENANT = '_bullhook'
 ---@field reduced_slots? integer
 ---@field probes? integer how many have failed, while the breaker is open
 ---@field probe_at? number
+---@field broke_at? number when the breaker opened
 ---@field concern? integer its score among the watched lanes
 
 ---@class Policy
@@ -42,16 +45,23 @@ function health.slots(lane)
   return lane.probes and 1 or math.min(lane.concurrency, lane.reduced_slots or lane.concurrency)
 end
 
---- Whether probes are as far apart as they get. By then it may be the probe's own payload that fails.
+--- Which of the due deliveries is to go next, from 0. That is the first, unless it may be the probe's own payload that
+--- fails: the receiver says so, or probes are as far apart as they get. Then the newest alternates with each in turn.
 ---@param lane Lane
----@return boolean
-function health.has_probed_long(lane)
-  return FIRST_PROBE * 2 ^ (lane.probes or 0) > LONGEST_PROBE
+---@param due integer
+---@return integer
+function health.probe_position(lane, due)
+  local probes = lane.probes
+  if not probes or not (FIRST_PROBE * 2 ^ probes > LONGEST_PROBE or string.find(REFUSALS, lane.last_failure, 1, true)) then
+    return 0
+  end
+  return probes % 2 == 1 and due - 1 or math.floor(probes / 2) % due
 end
 
 ---@param lane Lane
 function health.reset(lane)
-  lane.failures, lane.failing_since, lane.last_failure, lane.probes, lane.probe_at = 0, nil, nil, nil, nil
+  lane.failures, lane.failing_since, lane.last_failure = 0, nil, nil
+  lane.probes, lane.probe_at, lane.broke_at = nil, nil, nil
 end
 
 --- Keeps the index of lanes that the figures and the dashboard look at, scored by how badly off each is.
@@ -93,25 +103,21 @@ end
 ---@param lane Lane
 ---@param policy Policy
 ---@param code string
----@param retry_after number
 ---@param is_probe boolean
-function health.failed(id, lane, policy, code, retry_after, is_probe)
+function health.failed(id, lane, policy, code, is_probe)
   lane.failures, lane.failing_since, lane.last_failure = lane.failures + 1, lane.failing_since or now, code
-  if retry_after > 0 then
-    lane.retry_after = math.max(lane.retry_after or 0, now + retry_after)
-  end
   if code == 'timeout' then
     lane.reduced_slots = math.ceil(health.slots(lane) / 2)
   end
   if lane.status == 'disabled' or lane.status == 'deleted' then
     return
   end
-  if code == 'http_410' or (lane.probes and now - lane.failing_since >= policy.disable_after) then
+  if code == 'http_410' or (lane.broke_at and now - lane.broke_at >= policy.disable_after) then
     lane.status = 'disabled'
     script.tally('disabled')
     announce('endpoint.disabled', id, lane)
   elseif not lane.probes and lane.failures >= policy.breaker_failures then
-    lane.probes, lane.probe_at = 0, now + FIRST_PROBE
+    lane.probes, lane.probe_at, lane.broke_at = 0, now + FIRST_PROBE, now
     announce('endpoint.failing', id, lane)
   elseif lane.probes and is_probe then
     lane.probes = lane.probes + 1

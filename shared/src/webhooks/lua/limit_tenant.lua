@@ -9,6 +9,6 @@ local tenant, rate = gate.tenant((script.take(1))), script.number()
 if rate > 0 then
   tenant.rate, tenant.spacing = rate, limits.spacing(rate)
 else
-  tenant.rate, tenant.spacing, tenant.last_slot = nil, nil, 0
+  tenant.rate, tenant.spacing, tenant.slots = nil, nil, nil
 end
 return gate.run()

@@ -48,17 +48,28 @@ local function free_slots(room)
   return slots_in_all - room.out
 end
 
----@param paced Lane|Tenant
+--- The first slot from `earliest` on that a lane's own limit allows.
+---@param lane Lane
+---@param earliest number
 ---@return number
-function limits.next_slot(paced)
-  return paced.last_slot + (paced.spacing or 0)
+function limits.lane_slot(lane, earliest)
+  return math.max(math.ceil(lane.last_slot + lane.spacing), earliest)
+end
+
+--- The same for a tenant.
+---@param tenant Tenant
+---@param earliest number
+---@return number
+function limits.tenant_slot(tenant, earliest)
+  return tenant.spacing and require('calendar').first_free(tenant, earliest) or earliest
 end
 
 --- When one more grant would reach a worker in time for its slot, and no sooner.
 ---@param paced Lane|Tenant
+---@param next_slot number
 ---@return number
-local function next_grant(paced)
-  return math.max(limits.next_slot(paced), now) + paced.unstarted * (paced.spacing or 0) - AHEAD
+local function next_grant(paced, next_slot)
+  return next_slot + paced.unstarted * (paced.spacing or 0) - AHEAD
 end
 
 --- Under a tenant's limit its lanes alternate. Otherwise a turn is a few grants, so that a call loads fewer lanes.
@@ -73,8 +84,9 @@ end
 ---@param room Room
 ---@return string? reason, number? until
 function limits.hold_tenant(tenant, room)
-  if next_grant(tenant) > now then
-    return 'tenant_limit', next_grant(tenant)
+  local grant_at = next_grant(tenant, limits.tenant_slot(tenant, now))
+  if grant_at > now then
+    return 'tenant_limit', grant_at
   elseif tenant.out > 0 and tenant.out >= math.min(3 * free_slots(room), slots_in_all / 2) then
     room.crowded_at = now
     return 'slots', now + LOOK_AGAIN
@@ -88,15 +100,15 @@ end
 ---@return string? reason, number? until
 function limits.hold_lane(lane, tenant, room)
   if limits.is_closing(lane) then
-    return lane.out >= CLOSING_SLOTS and 'slots' or nil
+    return lane.out > 0 and tenant.out >= CLOSING_SLOTS and 'slots' or nil
   end
-  local reason, ends = health.hold(lane)
+  local grant_at, reason, ends = next_grant(lane, limits.lane_slot(lane, now)), health.hold(lane)
   if reason then
     return reason, ends
   elseif lane.out >= health.slots(lane) then
     return 'slots'
-  elseif next_grant(lane) > now then
-    return 'rate_limit', next_grant(lane)
+  elseif grant_at > now then
+    return 'rate_limit', grant_at
   elseif lane.unstarted > 0 and lane.spacing >= ONE_BY_ONE and lane.granted_at + LOOK_AGAIN > now then
     return 'rate_limit', lane.granted_at + LOOK_AGAIN
   elseif lane.out > 0 and tenant.out + 6 * math.sqrt(lane.out) >= free_slots(room) then
@@ -106,6 +118,17 @@ function limits.hold_lane(lane, tenant, room)
     return 'slots', now + LOOK_AGAIN
   end
   return nil
+end
+
+--- Frees a slot that went unused, so that a slow lane does not wait a whole interval for nothing.
+---@param lane Lane
+---@param tenant Tenant
+---@param slot number
+local function give_back(lane, tenant, slot)
+  lane.last_slot = lane.last_slot == slot and slot - lane.spacing or lane.last_slot
+  if tenant.spacing then
+    require('calendar').give_back(tenant, slot)
+  end
 end
 
 --- Books a slot, or keeps one that is still good. Nothing if the limits have changed since the grant.
@@ -119,14 +142,17 @@ function limits.book(lane, tenant, is_started, booked)
     return nil
   elseif now <= booked + LATE then
     return booked
+  elseif booked > 0 then
+    give_back(lane, tenant, booked)
   end
-  local earliest = lane.waiting > 0 and now - CATCH_UP or now
-  local slot = math.max(limits.next_slot(lane), limits.next_slot(tenant), earliest)
+  local slot = limits.tenant_slot(tenant, limits.lane_slot(lane, lane.waiting > 0 and now - CATCH_UP or now))
   if slot > now + 2 * AHEAD then
     return nil
+  elseif tenant.spacing then
+    require('calendar').book(tenant, slot, now - CATCH_UP)
   end
   lane.lag = lane.last_slot > now - script.SECOND and lane.lag or nil
-  lane.last_slot, tenant.last_slot = slot, tenant.spacing and slot or 0
+  lane.last_slot = slot
   return slot
 end
 
@@ -146,7 +172,9 @@ function limits.allow_for_lag(lane, tenant, lag)
   local rise = math.min(lag - (lane.lag or 0), script.SECOND)
   if rise > JITTER and limits.tolerance(lane, tenant) then
     lane.last_slot = lane.last_slot + rise
-    tenant.last_slot = tenant.last_slot + math.min(rise, tenant.spacing or 0)
+    if tenant.spacing then
+      require('calendar').put_off(tenant, math.min(rise, tenant.spacing))
+    end
   end
   lane.lag = lag > JITTER and lag or nil
 end

@@ -12,11 +12,11 @@ local is_resend, sent = script.take(1) == 'resend', 0
 
 while script.more() do
   local id, name = script.take(2)
-  local lanes = fanout.open_lanes({ name })
+  local lanes = string.sub(name, 1, 4) == 'fan_' and { fanout.lane(name) } or fanout.open_lanes({ name })
   local delivery, header = deliveries.find(id, name)
   if #lanes > 0 and delivery and (delivery.state == 'dead' or (is_resend and delivery.state ~= 'waiting')) then
     deliveries.rerun(delivery)
-    gate.admit(name, delivery.job, true, delivery.place, delivery.attempts + 1, delivery.header)
+    gate.admit(name, delivery.job, delivery.header.due <= script.now, delivery.place, delivery.attempts + 1, delivery.header)
     sent = sent + 1
   elseif #lanes > 0 and header and not delivery and is_resend then
     record.extend(id, header, lanes)

@@ -24,6 +24,7 @@ end
 
 local lane = assert(gate.find(id, tenant))
 lane.revision, lane.spacing, lane.concurrency = revision + 1, limits.spacing(rate), concurrency
+lane.moved_in = has_moved and lane.revision or lane.moved_in
 -- A resume or a new URL says that the trouble is over.
 if has_moved or status == 'active' then
   health.reset(lane)

@@ -9,20 +9,28 @@ local script = require('script')
 ---@param attempt string sealed; empty if none is spent
 ---@param policy Policy
 ---@param state string this and the rest are the fields of `Report` in `booth/mod.rs`
-return function(job, attempt, policy, state, number, tenant, size, due, lag, code, retry_in, retry_after, is_probe)
+---@return boolean counts
+return function(job, attempt, policy, state, number, tenant, size, due, lag, code, retry_in, retry_after, is_probe, revision)
   local id, name, run = record.split_job_id(job)
+  -- What a former URL answers says nothing of the new one, where the worker now sends it instead.
+  if code ~= '' and revision < (gate.lane(name).moved_in or 0) then
+    return false
+  end
   local lane = gate.release(name, job)
   limits.allow_for_lag(lane, gate.tenant(lane.tenant), lag)
   if state == 'completed' and attempt ~= '' then
     health.succeeded(name, lane)
     record.complete(id, name, run, attempt, number, tenant, size, due)
-    return
+    return true
   end
 
   local deliveries = require('deliveries')
   local delivery = assert(deliveries.of_job(job))
   if code ~= '' then
-    health.failed(name, lane, policy, code, retry_after, is_probe)
+    health.failed(name, lane, policy, code, is_probe)
+  end
+  if retry_after > 0 then
+    lane.retry_after = math.max(lane.retry_after or 0, script.now + retry_after)
   end
   if attempt ~= '' then
     deliveries.log_failure(delivery, attempt, state == 'waiting')
@@ -32,10 +40,11 @@ return function(job, attempt, policy, state, number, tenant, size, due, lag, cod
   elseif state == 'completed' then
     deliveries.close(delivery, state)
   else
-    if attempt ~= '' or retry_in > 0 or (is_probe and health.has_probed_long(lane)) then
+    if attempt ~= '' or retry_in > 0 then
       delivery.place = script.stamp() + retry_in
     end
     deliveries.save(delivery)
     gate.line_up(name, job, delivery.place)
   end
+  return true
 end

@@ -46,7 +46,7 @@ end
 
 ---@param job string
 ---@param holder integer BullMQ's count of its starts
----@param booked number the slot that it has already, or 0
+---@param booked number the slot that it has and has not used, or 0
 ---@param is_alone boolean whether the worker runs no other suspect
 ---@return string verdict, number? slot, number|false|nil tolerance, boolean? is_probe, integer? revision
 return function(job, holder, booked, is_alone)

@@ -1,0 +1,35 @@
+//! A limit for each of any number of keys, such as tenants. A key that holds nothing costs nothing.
+
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub(crate) struct Shares<K> {
+    size: usize,
+    in_use: Mutex<HashMap<K, Weak<Semaphore>>>,
+}
+
+impl<K: Clone + Eq + Hash> Shares<K> {
+    pub fn of(size: usize) -> Self {
+        Self { size, in_use: Mutex::default() }
+    }
+
+    /// Waits until so much of the key's share is free.
+    pub async fn take(&self, key: &K, amount: usize) -> OwnedSemaphorePermit {
+        let share = {
+            let mut in_use = self.in_use.lock();
+            in_use.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let share = Arc::new(Semaphore::new(self.size));
+                in_use.retain(|_, share| share.strong_count() > 0);
+                in_use.insert(key.clone(), Arc::downgrade(&share));
+                share
+            })
+        };
+        share.acquire_many_owned(amount as u32).await.expect("never closed")
+    }
+}

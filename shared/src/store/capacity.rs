@@ -1,0 +1,122 @@
+//! Keeps Redis from filling up, so that the backlog can always drain. History goes first, then new work is refused.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use tokio::{sync::Mutex, time::Instant};
+
+use super::{Script, Server, Store};
+use crate::{
+    config::Config,
+    error::{Error, Result},
+    id::Tenant,
+    time::micros,
+};
+
+/// Roughly what a pending delivery takes in Redis, with its BullMQ job. `lua/record.lua` counts the same.
+pub(crate) const DELIVERY_BYTES: usize = 1400;
+
+/// Shares of `maxmemory`.
+const DROP_HISTORY_FROM: f64 = 0.65;
+const REFUSE_LARGEST_FROM: f64 = 0.72;
+const REFUSE_ALL_FROM: f64 = 0.82;
+/// Stored events may become deliveries for this much longer, or they could never leave.
+const KEPT_FOR_FAN_OUT: f64 = 0.05;
+/// What one process may add between two looks.
+const UNSEEN_SHARE: f64 = 0.005;
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// How long a request may be kept waiting while history is dropped for it.
+const RELIEF_IN_REQUEST: Duration = Duration::from_millis(300);
+
+static TRIM: Script = Script::new(&[], include_str!("lua/trim.lua"));
+
+pub(crate) struct Capacity {
+    store: Arc<Store>,
+    retention: Duration,
+    dead_retention: Option<Duration>,
+    last_look: Mutex<Option<Look>>,
+    /// Bytes that may be added before the next look.
+    allowance: AtomicI64,
+}
+
+struct Look {
+    at: Instant,
+    share: f64,
+    /// The two tenants that hold the most, if Redis is running short.
+    largest: Vec<Tenant>,
+}
+
+impl Capacity {
+    pub fn new(store: Arc<Store>, config: &Config) -> Self {
+        let (retention, dead_retention) = (config.retention, config.dead_retention);
+        Self { store, retention, dead_retention, last_look: Mutex::default(), allowance: 0.into() }
+    }
+
+    /// Refuses new work of these tenants that Redis has no room for.
+    pub async fn admit(&self, is_from: impl Fn(&Tenant) -> bool, bytes: usize) -> Result<()> {
+        self.check(is_from, 0.0).await.map(|()| self.charge(bytes))
+    }
+
+    /// Whether an event that is already stored may have this many more deliveries now.
+    pub async fn admit_fan_out(&self, tenant: &Tenant, deliveries: usize) -> bool {
+        let checked = self.check(|largest| largest == tenant, KEPT_FOR_FAN_OUT).await;
+        checked.map(|()| self.charge(deliveries * DELIVERY_BYTES)).is_ok()
+    }
+
+    /// Counts bytes that are about to be added.
+    pub fn charge(&self, bytes: usize) {
+        self.allowance.fetch_sub(bytes as i64, Relaxed);
+    }
+
+    /// Drops history, the largest tenant's oldest first, while Redis is short.
+    pub async fn relieve(&self, deadline: Instant) -> Result<Server> {
+        loop {
+            let server = self.store.server().await?;
+            if server.memory_share() < DROP_HISTORY_FROM || Instant::now() > deadline || !self.trim(0).await? {
+                return Ok(server);
+            }
+        }
+    }
+
+    /// Drops a page of what has expired or is past the limit. Says whether there may be more.
+    pub async fn trim(&self, history_limit: u64) -> Result<bool> {
+        let dead_retention = self.dead_retention.map_or(0, |kept| micros(kept).max(1));
+        self.store.call(&TRIM).arg((micros(self.retention), history_limit, dead_retention)).run().await
+    }
+
+    async fn check(&self, is_from: impl Fn(&Tenant) -> bool, leeway: f64) -> Result<()> {
+        let mut last = self.last_look.lock().await;
+        let look = match &mut *last {
+            Some(look) if look.at.elapsed() < LOOK_EVERY && self.allowance.load(Relaxed) > 0 => look,
+            old => old.insert(Box::pin(self.look()).await?),
+        };
+        let share = look.share - leeway;
+        let largest = look.largest.first().filter(|largest| share >= REFUSE_LARGEST_FROM && is_from(largest));
+        // A deployment with no tenants has nobody to be fair to. For it, Redis is simply full.
+        let has_tenants = || look.largest != [Tenant::default()];
+        match largest {
+            Some(largest) if has_tenants() => Err(Error::OverQuota(largest.to_string())),
+            _ if largest.is_some() || share >= REFUSE_ALL_FROM => Err(Error::Unavailable(format!(
+                "Redis is {:.0}% full, so it takes no new work until the backlog drains or it is given more memory",
+                look.share * 100.0
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    async fn look(&self) -> Result<Look> {
+        let server = self.relieve(Instant::now() + RELIEF_IN_REQUEST).await?;
+        let share = server.memory_share();
+        let largest = match share >= REFUSE_LARGEST_FROM {
+            true => self.store.query(&redis::Cmd::zrevrange(self.store.keys.usage(), 0, 1)).await?,
+            false => Vec::new(),
+        };
+        self.allowance.store(server.memory_limit().map_or(i64::MAX, |limit| (limit * UNSEEN_SHARE) as i64), Relaxed);
+        Ok(Look { at: Instant::now(), share, largest })
+    }
+}
