@@ -40,8 +40,8 @@ pub(crate) struct Accepted {
     pub accepted_at: Option<Timestamp>,
 }
 
-/// What remains once requests are stored: adding their BullMQ jobs, and a wake-up. It cannot undo the storing, so no
-/// other request waits for it and no timeout of the caller's covers it. The caller still awaits it before answering.
+/// What remains once requests are stored, such as a wake-up. It cannot undo the storing, so no other request waits for
+/// it and no timeout of the caller's covers it. The caller still awaits it before answering.
 pub(crate) type FollowUp = Shared<BoxFuture<'static, ()>>;
 
 pub(crate) fn follow_up(work: impl Future<Output = ()> + Send + 'static) -> FollowUp {

@@ -102,12 +102,18 @@ impl Pacer {
 
     /// Adds the jobs, and wakes a worker for them. It cannot fail: the deliveries are stored, and a sweep adds any job
     /// that is missing when its turn comes.
-    pub async fn dispatch(&self, Admitted { jobs, due: Due(due) }: Admitted) {
+    pub async fn dispatch(&self, mut admitted: Admitted) {
+        self.queue_jobs(&mut admitted).await;
+        self.backend.waker.wake_for(admitted.due.0).await;
+    }
+
+    /// The first half of [`Pacer::dispatch`].
+    pub async fn queue_jobs(&self, admitted: &mut Admitted) {
+        let jobs = std::mem::take(&mut admitted.jobs);
         jobs.iter().for_each(|run| run.log().queued());
         if let Err(cause) = self.add(&jobs).await {
             tracing::warn!(%cause, "jobs not added; a sweep will add them");
         }
-        self.backend.waker.wake_for(due).await;
     }
 
     async fn add(&self, runs: &[Run]) -> Result<()> {
@@ -189,6 +195,13 @@ pub(super) fn job_log<'a>(
     let lane = &run.delivery.lane;
     let endpoint = lane.is_endpoint().then(|| lane.as_str());
     JobLog { id: job_id, kind: job_type(run, attempt), tenant, endpoint, attempt, trace }
+}
+
+impl Admitted {
+    /// Whether all its jobs join long lines, so that no worker is waiting for them.
+    pub fn is_backlog(&self) -> bool {
+        self.jobs.iter().all(|run| run.start == Start::Later)
+    }
 }
 
 impl Run {

@@ -146,7 +146,11 @@ async fn store_all(backend: Arc<Backend>, pacer: Arc<Pacer>, requests: Vec<Reque
             call.arg((&event.id, pack(&event.header_with(note)), &event.sealed_body, plan));
         }
     }
-    let (verdicts, admitted): (Vec<_>, Admitted) = call.run().await?;
+    let (verdicts, mut admitted): (Vec<_>, Admitted) = call.run().await?;
+    // While workers keep up, the next batch waits for this one's jobs. Running ahead would only get more of them parked.
+    if !admitted.is_backlog() {
+        pacer.queue_jobs(&mut admitted).await;
+    }
     let follow_up = follow_up(async move { pacer.dispatch(admitted).await });
     Ok(verdicts
         .into_iter()
