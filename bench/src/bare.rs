@@ -20,13 +20,19 @@ pub async fn run(role: &str) {
         let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{}", setting("PORT"))).await.unwrap();
         return axum::serve(listener, router.with_state(Arc::new(queue))).await.unwrap();
     }
+    let options =
+        WorkerOptions::new().connection(connection).concurrency(100).remove_on_complete(RemoveOnFinish::Bool(true));
+    if role == "noop" {
+        let nothing = |_: Job, _| async { Ok(Value::Null) };
+        let worker = Worker::with_options("jobs-noop", nothing, options.prefix("{bullhook}")).await.unwrap();
+        while worker.next_event().await.is_some() {}
+        return;
+    }
     let (client, url) = (reqwest::Client::builder().no_proxy().build().unwrap(), setting("RECEIVER_URL"));
     let send = move |job: Job, _| {
         let request = client.post(&url).body(job.data().as_str().unwrap().to_owned());
         async move { Ok(Value::from(request.send().await.unwrap().status().as_u16())) }
     };
-    let options =
-        WorkerOptions::new().connection(connection).concurrency(100).remove_on_complete(RemoveOnFinish::Bool(true));
     let worker = Worker::with_options("bare", send, options).await.unwrap();
     while worker.next_event().await.is_some() {}
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rig::{API_KEY, Answer, Api, Deployment, Process, Proxy, free_port, until, workspace};
+use rig::{API_KEY, Answer, Api, Authority, Deployment, Process, Proxy, free_port, until, workspace};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
@@ -17,11 +17,19 @@ pub struct Contender {
     pub processes: Vec<Process>,
     pub deployment: Deployment,
     _far_redis: Option<Proxy>,
+    /// A process that starts later reads its file too.
+    _trusted: Authority,
 }
 
 impl Contender {
     /// The API alone.
-    pub async fn start(side: Side, mut deployment: Deployment, redis_round_trip: Option<Duration>) -> Self {
+    pub async fn start(side: Side, receiver_url: &str, trusted: Authority, redis_round_trip: Option<Duration>) -> Self {
+        let ca = trusted.file("ca.pem");
+        let mut deployment = Deployment::new()
+            .await
+            .set("BULLHOOK_CA_FILE", ca.display())
+            .set("NODE_EXTRA_CA_CERTS", ca.display())
+            .set("RECEIVER_URL", receiver_url);
         let far_redis = redis_round_trip.map(|round_trip| {
             let proxy = Proxy::to(deployment.redis.port);
             proxy
@@ -31,7 +39,7 @@ impl Contender {
         });
         let (api, process) = side.start(&deployment, "api");
         until("the API", async || Answer::try_to(api.request(reqwest::Method::GET, "/health")).await.is_ok()).await;
-        Self { side, api, processes: vec![process], deployment, _far_redis: far_redis }
+        Self { side, api, processes: vec![process], deployment, _far_redis: far_redis, _trusted: trusted }
     }
 
     pub async fn add_worker(&mut self) {

@@ -1,4 +1,4 @@
-//! Jobs that do nothing, worked off a full queue, beside Node's BullMQ with nothing added.
+//! Jobs that do nothing, worked off a full queue, beside Node's BullMQ and the Rust crate with nothing added.
 
 use std::{process::ExitCode, time::Instant};
 
@@ -38,39 +38,36 @@ pub fn host(role: &str) -> ExitCode {
 }
 
 pub async fn measure(options: &Options) {
-    if options.wants("jobs") {
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-        for _ in 0..options.runs {
-            ours.push(run(Side::Bullhook).await);
-            theirs.push(run(Side::Node).await);
+    if !options.wants("jobs") {
+        return;
+    }
+    let mut sides = [("Bullhook", Side::Bullhook), ("Node", Side::Node), ("the bare crate", Side::Bare)]
+        .map(|(name, side)| (name, side, Vec::new()));
+    for _ in 0..options.runs {
+        for (_, side, runs) in &mut sides {
+            runs.push(run(*side).await);
         }
-        let [rate, cpu, redis] =
-            [0, 1, 2].map(|figure| [&ours, &theirs].map(|runs| median(runs.iter().map(|run| run[figure]))));
-        println!(
-            "jobs             {:.0}/s vs {:.0}/s = {:.2}x | worker CPU {:.1} vs {:.1} µs = {:.1}x less | Redis {:.0} vs {:.0} µs",
-            rate[0],
-            rate[1],
-            rate[0] / rate[1],
-            cpu[0],
-            cpu[1],
-            cpu[1] / cpu[0],
-            redis[0],
-            redis[1]
-        );
+    }
+    for (name, _, runs) in sides {
+        let [rate, cpu, redis] = [0, 1, 2].map(|figure| median(runs.iter().map(|run| run[figure])));
+        println!("jobs             {name}: {rate:.0}/s | worker CPU {cpu:.1} µs | Redis {redis:.0} µs");
     }
 }
 
 /// Jobs a second, and microseconds of the worker's and of Redis's CPU for each.
 async fn run(side: Side) -> [f64; 3] {
     let deployment = Deployment::new().await;
-    let worker = if side == Side::Node {
+    let worker = if side != Side::Bullhook {
         let node = |arguments: &[&str]| {
             let mut command = deployment.with("NODE_ENV", "production").command_for("node");
             command.arg(workspace().join("bench/peer/noop.mjs")).args(arguments);
             command
         };
         Process::run(&mut node(&["fill", &JOBS.to_string()])).await.unwrap();
-        Process::spawn(&mut node(&["work"]))
+        match side {
+            Side::Node => Process::spawn(&mut node(&["work"])),
+            _ => Process::spawn(deployment.command("bench").args(["--bare", "noop"])),
+        }
     } else {
         let api = Service::start(deployment.command("bench").args(["--noop", "api"])).await;
         load::flood(&api, 64, &[load::request("/v1/jobs", r#"{"processor":"noop"}"#)], JOBS).await;

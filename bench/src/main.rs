@@ -25,7 +25,7 @@ struct Options {
     /// How many times each side runs. The sides take turns, and the median counts.
     #[arg(long, default_value_t = 3)]
     runs: usize,
-    /// Be the API or the worker of bare BullMQ
+    /// Be bare BullMQ's `api`, its `worker`, or a `noop` worker
     #[arg(long, hide = true)]
     bare: Option<String>,
     /// Be Bullhook's API or worker, with a processor that does nothing

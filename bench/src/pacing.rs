@@ -19,6 +19,7 @@ pub async fn measure(options: &Options) {
         }
         rate_at_receiver(20, 8, 2, true).await;
         rate_at_receiver(500, 40, 2, true).await;
+        mixed_paces().await;
     }
     if options.wants("pacing-isolation") {
         for trouble in ["waiting", "delayed to one instant", "replayed at once", "200 hung endpoints"] {
@@ -56,6 +57,23 @@ async fn rate_at_receiver(rate: usize, endpoints: usize, workers: usize, is_tena
         "pacing-rate      {rate}/s for {} {endpoints} endpoints, {workers} workers: busiest second {most}, backlog at {:.1}%",
         if is_tenants { "a tenant of" } else { "each of" },
         100.0 * slowest / rate as f64
+    );
+}
+
+/// A fast endpoint beside a slow one, under a tenant's limit that both fit within.
+async fn mixed_paces() {
+    let (deployment, fast, slow) = (Deployment::new().await, Receiver::ok(), Receiver::ok());
+    let api = deployment.function("enqueue").await;
+    api.put("/v1/tenants/default", json!({ "rate_limit": 200 })).await.expect(200);
+    api.endpoint(&fast.url, json!({ "rate_limit": 100 })).await;
+    api.endpoint(&slow.url, json!({})).await;
+    api.send_many(1000, json!({})).await;
+    let _worker = deployment.worker().await;
+    let received = fast.got(1000).await;
+    println!(
+        "pacing-rate      100/s beside 10/s for a tenant of 200/s: busiest second {}, backlog at {:.1}%",
+        busiest(SECOND, &received),
+        999.0 / (received[999].at - received[0].at).as_secs_f64()
     );
 }
 

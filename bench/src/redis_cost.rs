@@ -10,8 +10,10 @@ use crate::{
     contender::Side,
     median,
     pacing::make_dead,
-    throughput::{Arena, SINGLE, Scenario, run},
+    throughput::{SINGLE, Scenario, run},
 };
+
+const BACKLOG: Scenario = Scenario { per_request: 100, workers: 0, ..SINGLE };
 
 pub async fn measure(options: &Options) {
     if options.wants("redis-ratio") {
@@ -31,10 +33,14 @@ pub async fn measure(options: &Options) {
     }
     if options.wants("redis-backlog") {
         for pending in [1000, 100_000, 1_000_000] {
-            backlog(Scenario { events: pending, per_request: 100, workers: 0, ..SINGLE }, 30_000).await;
+            backlog(Scenario { events: pending, ..BACKLOG }, 1, 30_000).await;
+        }
+        for workers in [2, 4, 8] {
+            backlog(Scenario { events: 100_000, ..BACKLOG }, workers, 30_000).await;
         }
         backlog(
             Scenario { events: 4000, workers: 0, payloads: || crate::payloads::orders(256 * 1024), ..SINGLE },
+            1,
             4000,
         )
         .await;
@@ -53,12 +59,14 @@ pub async fn measure(options: &Options) {
 }
 
 /// Works off the head of a backlog, with no enqueueing going on.
-async fn backlog(scenario: Scenario, most: usize) {
-    let Arena { mut contender, receiver, _authority } = scenario.set_up(Side::Bullhook).await;
+async fn backlog(scenario: Scenario, workers: usize, most: usize) {
+    let (mut contender, receiver) = scenario.set_up(Side::Bullhook).await;
     let receiver = receiver.only_counting();
     scenario.post(&contender, &scenario.requests()).await;
     let before = contender.deployment.redis.cpu();
-    contender.add_worker().await;
+    for _ in 0..workers {
+        contender.add_worker().await;
+    }
     while receiver.count() < most.min(scenario.events) {
         tokio::time::sleep(millis(2)).await;
     }
@@ -66,13 +74,13 @@ async fn backlog(scenario: Scenario, most: usize) {
     let [api, worker] = [0, 1].map(|process| contender.processes[process].peak_memory_mib());
     let size = (scenario.payloads)()[0].len();
     println!(
-        "redis-backlog    {} pending of {size} B: {each:.1} µs to deliver one; peak memory: API {api:.0} MiB, worker {worker:.0} MiB",
+        "redis-backlog    {} pending of {size} B, {workers} workers: {each:.1} µs to deliver one; peak memory: API {api:.0} MiB, worker {worker:.0} MiB",
         scenario.events
     );
 }
 
 async fn pending_bytes(side: Side, scenario: &Scenario) -> usize {
-    let Arena { contender, .. } = scenario.set_up(side).await;
+    let (contender, _) = scenario.set_up(side).await;
     let used = async || contender.deployment.redis.info::<usize>("used_memory").await;
     let before = used().await;
     scenario.post(&contender, &scenario.requests()).await;

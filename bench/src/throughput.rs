@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rig::{Authority, Deployment, Process, Receiver, Reply, millis};
+use rig::{Authority, Process, Receiver, Reply, millis};
 use serde_json::json;
 
 use crate::{
@@ -120,26 +120,15 @@ pub async fn measure(options: &Options) {
     }
 }
 
-pub struct Arena {
-    pub contender: Contender,
-    pub receiver: Receiver,
-    /// A process that starts later reads its file too.
-    pub _authority: Authority,
-}
-
 impl Scenario {
-    pub async fn set_up(&self, side: Side) -> Arena {
+    pub async fn set_up(&self, side: Side) -> (Contender, Receiver) {
         let (authority, requests, Self { half_fail, receiver_takes, .. }) =
             (Authority::create(), AtomicUsize::new(0), *self);
         let receiver = Receiver::start(self.is_https.then(|| authority.acceptor()), move |_| {
             let fails = half_fail && requests.fetch_add(1, Relaxed) % 2 == 1;
             Reply::status(if fails { 500 } else { 200 }).after(receiver_takes)
         });
-        let ca = authority.file("ca.pem");
-        let deployment =
-            Deployment::new().await.set("BULLHOOK_CA_FILE", ca.display()).set("NODE_EXTRA_CA_CERTS", ca.display());
-        let deployment = deployment.set("RECEIVER_URL", &receiver.url);
-        let mut contender = Contender::start(side, deployment, self.redis_round_trip).await;
+        let mut contender = Contender::start(side, &receiver.url, authority, self.redis_round_trip).await;
         let (rate_limit, concurrency) = if self.is_throttled { (10, 10) } else { (1_000_000, 1000) };
         let endpoint = |number| {
             let tenant = format!("t{}", number % self.tenants);
@@ -151,7 +140,7 @@ impl Scenario {
         for _ in 0..self.workers {
             contender.add_worker().await;
         }
-        Arena { contender, receiver, _authority: authority }
+        (contender, receiver)
     }
 
     pub fn requests(&self) -> Vec<Vec<u8>> {
@@ -174,7 +163,7 @@ impl Scenario {
 }
 
 pub async fn run(side: Side, scenario: &Scenario) -> Figures {
-    let Arena { contender, receiver, _authority } = scenario.set_up(side).await;
+    let (contender, receiver) = scenario.set_up(side).await;
     let (receiver, requests, deliveries) =
         (receiver.only_counting(), scenario.requests(), scenario.events * scenario.endpoints_each);
     let (cpu, redis_cpu, began) = (contender.cpu(), contender.deployment.redis.cpu(), Instant::now());
@@ -196,7 +185,7 @@ pub async fn run(side: Side, scenario: &Scenario) -> Figures {
 /// Milliseconds from each POST to its arrival, at 1,000 a second, after two seconds of warming up.
 async fn latency(side: Side) -> Vec<f64> {
     const WARM_UP: usize = 2000;
-    let (Arena { contender, receiver, .. }, order) = (SINGLE.set_up(side).await, &payloads::orders(1024)[0]);
+    let ((contender, receiver), order) = (SINGLE.set_up(side).await, &payloads::orders(1024)[0]);
     let request = |number| load::request("/v1/events", &payloads::event(0, &format!("[{number},{order}]")));
     let sent = load::steady(&contender.api, 1000, WARM_UP + 8000, request).await;
     let received = receiver.got(sent.len()).await;
