@@ -23,12 +23,16 @@ async fn an_order_goes_from_the_menu_to_the_door() {
     user.put("/menus/1", json!({ "soup": 1 })).await.expect(403);
     staff.put("/menus/1", json!({ "soup": 700 })).await.expect(200);
     user.put("/cart/soup", 2).await.expect(200);
-    let order = user.post("/menus/1/orders", json!({ "address": "1 Private Lane" })).await.expect(200);
+    let click = |_| user.post("/menus/1/orders", json!({ "address": "1 Private Lane" }));
+    let mut clicks = futures::future::join_all((0..2).map(click)).await;
+    clicks.sort_by_key(|answer| answer.status);
+    let (order, _) = (clicks[0].expect(200), clicks[1].expect(409));
     assert_eq!((&order["cents"], user.get("/cart").await.expect(200)), (&json!(1400), json!({})));
 
     let status = format!("/orders/{}/status", text(&order["id"]));
     let live = user.request(Method::GET, &status).send().await.unwrap();
     staff.put(&status, "cooking").await.expect(200);
+    staff.put(&status, "placed").await.expect(422);
     assert_eq!(read_until(live, "cooking").await, "data: placed\n\ndata: cooking\n\n");
     assert_eq!(
         receiver.got(2).await.iter().map(|request| request.header("webhook-event-type")).collect::<Vec<_>>(),

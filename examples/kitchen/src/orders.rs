@@ -11,7 +11,7 @@ use bullhook::{
     webhooks::NewEvent,
 };
 use futures::{StreamExt, stream};
-use redis::AsyncCommands;
+use redis::{AsyncCommands, ExistenceCheck, SetExpiry, SetOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 
@@ -26,6 +26,7 @@ use crate::{
 };
 
 const KEPT_SECONDS: u64 = 24 * 60 * 60;
+const STATUSES: [&str; 4] = ["placed", "cooking", "ready", "delivered"];
 const NO_ORDER: Refusal = Refusal(StatusCode::NOT_FOUND, "no such order");
 
 #[derive(Serialize, Deserialize)]
@@ -49,22 +50,35 @@ pub async fn place(
     Path(restaurant): Path<u32>,
     Json(Checkout { address }): Json<Checkout>,
 ) -> Result<Json<Order>> {
-    let (menu, Json(dishes)) = (menu::of(&kitchen, restaurant).await?, cart::read(kitchen.clone(), User(user)).await?);
+    // A double click must not order one cart twice.
+    let (mut redis, lock) = (kitchen.redis.clone(), format!("checkout:{user}:lock"));
+    let once = SetOptions::default().conditional_set(ExistenceCheck::NX).with_expiration(SetExpiry::EX(30));
+    if !redis.set_options::<_, _, bool>(&lock, 1, once).await? {
+        return Err(Refusal(StatusCode::CONFLICT, "this cart is being ordered already"));
+    }
+    let order = order_cart(&kitchen, user, restaurant, address).await;
+    redis.del::<_, ()>(lock).await?;
+    order.map(Json)
+}
+
+async fn order_cart(kitchen: &State, user: u32, restaurant: u32, address: String) -> Result<Order> {
+    let (menu, Json(dishes)) = (menu::of(kitchen, restaurant).await?, cart::read(kitchen.clone(), User(user)).await?);
     let price = |(dish, &quantity)| Some(u64::from(*menu.get::<String>(dish)?) * u64::from(quantity));
     let cents = dishes.iter().map(price).sum::<Option<u64>>().filter(|_| !dishes.is_empty());
     let cents =
         cents.ok_or(Refusal(StatusCode::CONFLICT, "the cart is empty, or has a dish that is not on this menu"))?;
     let order = Order { id: random_id(), user, address, dishes, cents, status: "placed".into() };
-    announce(&kitchen, &order).await?;
+    announce(kitchen, &order).await?;
     kitchen.redis.clone().del::<_, ()>(cart::key(user)).await?;
-    Ok(Json(order))
+    Ok(order)
 }
 
 pub async fn advance(kitchen: State, _: Staff, Path(id): Path<String>, status: String) -> Result<()> {
-    if !["cooking", "ready", "delivered"].contains(&status.as_str()) {
-        return Err(Refusal(StatusCode::UNPROCESSABLE_ENTITY, "expected cooking, ready or delivered"));
+    let order = load(&kitchen, &id).await?;
+    if !STATUSES.iter().skip_while(|&&earlier| earlier != order.status).any(|&later| later == status) {
+        return Err(Refusal(StatusCode::UNPROCESSABLE_ENTITY, "expected cooking, ready or delivered, in that order"));
     }
-    announce(&kitchen, &Order { status, ..load(&kitchen, &id).await? }).await
+    announce(&kitchen, &Order { status, ..order }).await
 }
 
 /// Server-sent events: the status now, and then each change.
@@ -77,7 +91,7 @@ pub async fn follow(kitchen: State, User(user): User, Path(id): Path<String>) ->
     Ok(Sse::new(statuses.map(|status| status.map(|status: String| Event::default().data(status)))))
 }
 
-/// The idempotency keys make it safe to repeat after a failure half way.
+/// The idempotency keys make it safe to set a status again after a failure half way.
 async fn announce(kitchen: &Kitchen, order: &Order) -> Result<()> {
     let Order { id, user, status, .. } = order;
     let (mut redis, idempotency_key) = (kitchen.redis.clone(), format!("{id} {status}").parse().ok());
