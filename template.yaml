@@ -482,6 +482,21 @@ Resources:
       EvaluationPeriods: 1
       TreatMissingData: notBreaching
 
+  BrokerDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: See docs/runbook.md#broker-dead-letters
+      AlarmActions: [!Ref Alerts]
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt DeadQueue.QueueName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: ignore
+
   DrainSilentAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:

@@ -29,6 +29,21 @@ resource "aws_cloudwatch_metric_alarm" "this" {
   treat_missing_data  = each.value.over == null ? "breaching" : "notBreaching"
 }
 
+resource "aws_cloudwatch_metric_alarm" "broker_dead_letters" {
+  alarm_name          = "${var.name}-broker-dead-letters"
+  alarm_description   = "See docs/runbook.md#broker-dead-letters"
+  alarm_actions       = [aws_sns_topic.alerts.arn]
+  namespace           = "AWS/SQS"
+  metric_name         = "ApproximateNumberOfMessagesVisible"
+  dimensions          = { QueueName = aws_sqs_queue.dead.name }
+  statistic           = "Maximum"
+  comparison_operator = "GreaterThanThreshold"
+  threshold           = 0
+  period              = 300
+  evaluation_periods  = 1
+  treat_missing_data  = "ignore"
+}
+
 resource "aws_sns_topic" "alerts" {
   name = "${var.name}-alerts"
 }

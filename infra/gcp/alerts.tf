@@ -86,6 +86,35 @@ resource "google_monitoring_alert_policy" "this" {
   }
 }
 
+resource "google_monitoring_alert_policy" "broker_dead_letters" {
+  display_name          = "${var.name} broker-dead-letters"
+  combiner              = "OR"
+  notification_channels = google_monitoring_notification_channel.email[*].id
+
+  documentation {
+    content = "See docs/runbook.md#broker-dead-letters"
+  }
+
+  conditions {
+    display_name = "broker-dead-letters"
+    condition_threshold {
+      filter = join(" AND ", [
+        "resource.type=\"pubsub_subscription\"",
+        "resource.labels.subscription_id=\"${google_pubsub_subscription.dead.name}\"",
+        "metric.type=\"pubsub.googleapis.com/subscription/num_undelivered_messages\"",
+      ])
+      comparison      = "COMPARISON_GT"
+      threshold_value = 0
+      duration        = "60s"
+
+      aggregations {
+        alignment_period   = "300s"
+        per_series_aligner = "ALIGN_MAX"
+      }
+    }
+  }
+}
+
 resource "google_monitoring_notification_channel" "email" {
   count = var.alert_email == null ? 0 : 1
 

@@ -22,13 +22,13 @@ pub struct Replayed {
     pub matched: usize,
     /// How many of those are pending again. The rest were so already, or their endpoint is disabled or deleted.
     pub replayed: usize,
-    /// If the call ran out of time: send the same request again with this as `cursor`.
+    /// If the call stopped short: send the same request again with this as `cursor`.
     #[schema(value_type = Option<String>)]
     pub next_cursor: Option<ReplayCursor>,
 }
 
 /// How far a replay has come, and when it began. What fails again after that is not part of it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct ReplayCursor {
     reached: i64,
@@ -51,7 +51,7 @@ impl Progress {
         cursor: Option<ReplayCursor>,
         deadline: Instant,
     ) -> Result<Self> {
-        let mut window = Window::new(since, until, cursor.map(|cursor| Cursor(cursor.reached)), Some(PAGE))?;
+        let mut window = Window::new(since, until, cursor.map(Into::into), Some(PAGE))?;
         let began = match cursor {
             Some(cursor) => Timestamp(cursor.began),
             None => store.time().await?,
@@ -84,6 +84,12 @@ pub(crate) fn check_ids<T: Clone + Eq + std::hash::Hash>(field: &str, ids: &[T])
     }
     let mut seen = std::collections::HashSet::new();
     Ok(ids.iter().filter(|id| seen.insert(*id)).cloned().collect())
+}
+
+impl From<ReplayCursor> for Cursor {
+    fn from(cursor: ReplayCursor) -> Self {
+        Self(cursor.reached)
+    }
 }
 
 impl fmt::Display for ReplayCursor {

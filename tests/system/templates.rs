@@ -48,7 +48,7 @@ pub fn sqs_grants(function: &str, queue: &str) -> [(&'static str, String); 2] {
     ]
 }
 
-/// Every metric that a template alerts on or charts is in this line of a drain's log.
+/// Every metric that a template alerts on or charts, other than SQS's own, is in this line of a drain's log.
 pub fn assert_alerts_use(line: &Value) {
     let (sam, aws, gcp) = (read("template.yaml"), read("infra/aws/alerts.tf"), read("infra/gcp/alerts.tf"));
     let charted = between(&gcp, "charted = toset([", "]")[0].split('"').skip(1).step_by(2).collect();
@@ -59,7 +59,7 @@ pub fn assert_alerts_use(line: &Value) {
         charted,
     ] {
         assert!(metrics.len() >= 7);
-        for metric in metrics {
+        for metric in metrics.into_iter().filter(|metric| !metric.starts_with("ApproximateNumberOf")) {
             assert!(line[metric].is_number(), "{metric} is not logged");
             if let Some(embedded) = line["_aws"]["CloudWatchMetrics"].get(0) {
                 assert!(crate::column(&embedded["Metrics"], "Name").as_array().unwrap().contains(&metric.into()));

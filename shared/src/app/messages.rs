@@ -70,7 +70,12 @@ impl App {
     pub(super) async fn redrive(&self, dry_run: bool, deadline: Instant) -> Result<Replayed> {
         let broker = self.backend.broker.as_ref().ok_or_else(|| Error::invalid("broker", "none is set"))?;
         let (mut done, mut seen, mut left) = (Replayed::default(), HashSet::new(), Vec::new());
-        while Instant::now() < deadline {
+        loop {
+            if Instant::now() > deadline {
+                // What is replayed leaves the queue, so any cursor goes on from there.
+                done.next_cursor = (done.replayed > 0).then(Default::default);
+                break;
+            }
             let mut messages = broker.take_dead().await?;
             messages.retain(|message| seen.insert(message.id.clone()));
             if messages.is_empty() {
