@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     backend::Backend,
-    error::Result,
+    error::{Error, Result},
     store::{Script, Store},
 };
 
@@ -33,7 +33,9 @@ impl Cache {
             return Ok(value);
         }
         let value = load.await?;
-        if let Err(cause) = fill(store, key, &seen, &vault.seal_json(key, &value), ttl).await {
+        let sealed = serde_json::to_vec(&value).map(|json| vault.seal(key, &json));
+        let sealed = sealed.map_err(|_| Error::Internal(format!("{key} cannot be written as JSON")));
+        if let Err(cause) = async { fill(store, key, &seen, &sealed?, ttl).await }.await {
             tracing::warn!(%cause, "value not cached");
         }
         Ok(value)

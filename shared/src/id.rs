@@ -72,7 +72,7 @@ checked_text!(
     /// What happened, such as `order.paid`.
     EventType,
     |text| is_word(text) && !text.contains('*'),
-    "1 to 128 ASCII characters without spaces or *, such as order.paid",
+    "1 to 128 ASCII characters without spaces, commas or *, such as order.paid",
     "order.paid"
 );
 checked_text!(
@@ -116,7 +116,7 @@ fn is_label(text: &str, limit: usize) -> bool {
 }
 
 fn is_word(text: &str) -> bool {
-    (1..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
+    (1..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',')
 }
 
 fn is_id(text: &str, prefix: &str, length: usize) -> bool {

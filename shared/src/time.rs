@@ -119,6 +119,16 @@ impl<'de> Deserialize<'de> for Timestamp {
 pub struct Span(pub Duration);
 
 impl Span {
+    /// One of a comma-separated list, where `30s 2m` is more likely two than one.
+    pub(crate) fn in_list(text: &str) -> Result<Self, String> {
+        if text.split_whitespace().skip(1).any(|word| word.starts_with(char::is_numeric)) {
+            return Err(format!(
+                "{text} could be one wait or several: put commas between waits, and write one as 1m30s"
+            ));
+        }
+        text.parse().map_err(|cause| format!("{text}: {cause}"))
+    }
+
     fn bounded(duration: Duration) -> Result<Self, String> {
         if duration > YEAR {
             return Err("a duration may be at most 365 days".into());

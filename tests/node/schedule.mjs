@@ -16,6 +16,17 @@ for (const [name, repeat, opts] of [
   await reports.upsertJobScheduler(name, repeat, { name, data, opts });
 }
 
+// A yearly tick is run early, as from Bull Board, and its successor too. The third would be past the end.
+const endDate = Date.UTC(new Date().getUTCFullYear() + 2, 0, 2);
+await reports.upsertJobScheduler('promoted', { pattern: '0 0 1 1 *', tz: 'UTC', endDate }, { name: 'promoted', data, opts: retried });
+for (let promoted = 0, last = 0; promoted < 3; await sleep(50)) {
+  const { next } = await reports.getJobScheduler('promoted');
+  if (next > last) {
+    await (await reports.getJob(`repeat:promoted:${next}`)).promote();
+    [promoted, last] = [promoted + 1, next];
+  }
+}
+
 const pending = () => reports.getJobCountByTypes('waiting', 'active', 'delayed');
 while (await pending()) await sleep(50);
 console.log(JSON.stringify(await reports.getJobCounts('completed', 'failed')));

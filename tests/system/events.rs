@@ -103,3 +103,17 @@ async fn past_the_history_limit_the_largest_tenant_loses_its_oldest() {
     drain.invoke("{}").await;
     assert_eq!(column(&api.list("/v1/events?").await.into(), "payload"), json!([29, 28, 27, 26, 25, 24, 23, 2, 1, 0]));
 }
+
+#[tokio::test]
+async fn a_search_by_key_across_tenants_is_paged() {
+    let (_deployment, api) = serving().await;
+    let mut ids = Vec::new();
+    for tenant in 0..10 {
+        ids.insert(0, api.send(json!({ "tenant": tenant.to_string(), "idempotency_key": "k" })).await);
+    }
+    assert_eq!(
+        column(&api.get("/v1/events?idempotency_key=k&limit=1").await.expect(200)["data"], "id"),
+        json!(ids[..1])
+    );
+    assert_eq!(column(&api.list("/v1/events?idempotency_key=k").await.into(), "id"), json!(ids));
+}

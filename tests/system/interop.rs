@@ -81,7 +81,7 @@ async fn nodes_job_schedulers_go_on_with_their_options_until_their_limit() {
 
     assert_eq!(left, json!({ "completed": 0, "failed": 0 }));
     let received = receiver.received();
-    for (name, ticks) in [("cron", 3), ("every", 3), ("once", 1), ("step", 3)] {
+    for (name, ticks) in [("cron", 3), ("every", 3), ("once", 1), ("step", 3), ("promoted", 2)] {
         let requests: Vec<_> = received.iter().filter(|request| request.header("bullhook-job-name") == name).collect();
         let ids: HashSet<_> = requests.iter().map(|request| request.id()).collect();
         assert_eq!((ids.len(), requests.len()), (ticks, 2 * ticks), "{name}");

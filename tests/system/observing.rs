@@ -130,3 +130,14 @@ async fn the_receivers_in_the_docs_accept_a_signed_webhook_and_refuse_another() 
         }
     }
 }
+
+#[tokio::test]
+async fn the_longest_wait_counts_jobs_with_a_priority_or_a_delay() {
+    for job in [json!({ "processor": "log", "priority": 5 }), json!({ "processor": "log", "delay": 1 })] {
+        let deployment = Deployment::new().await;
+        let api = deployment.function("enqueue").await;
+        add(&api, job).await;
+        let waited = async || api.get("/v1/stats").await.expect(200)["oldest_due_seconds"].as_f64();
+        rig::until("its wait to show", async || waited().await > Some(0.1)).await;
+    }
+}

@@ -155,6 +155,43 @@ async fn a_customer_has_limits_and_a_session_ends_with_its_token() {
 }
 
 #[tokio::test]
+async fn a_cursor_tells_nothing_of_another_tenants_dead_letters() {
+    let ((_deployment, api), receiver) = (serving().await, Receiver::answering(500));
+    let theirs = api.fast_endpoint(&receiver.url, json!({ "tenant": "theirs", "retry_schedule": [] })).await;
+    api.send_many(3, json!({ "tenant": "theirs" })).await;
+    api.emptied(&theirs).await;
+    let page = api
+        .with_key(&token_of(&api, "mine").await)
+        .get(&format!("/v1/dead-letters?endpoint_id={theirs}&limit=1"))
+        .await;
+    assert_eq!(page.expect(200), json!({ "data": [], "next_cursor": null }));
+}
+
+#[tokio::test]
+async fn the_endpoint_form_means_what_it_shows_and_no_page_shows_a_password() {
+    let (_deployment, api) = serving().await;
+    let (browser, url) = (Browser::sign_in(&api, API_KEY).await, "http://me:hunter2@127.0.0.1:1/");
+    let id =
+        api.endpoint(url, json!({ "rate_limit": 500, "concurrency": 50, "timeout": "3s", "status": "paused" })).await;
+    let save = async |waits| {
+        browser.post("edit-endpoint", &format!("id={id}&url={url}&rate_limit=&retry_schedule={waits}")).await
+    };
+    assert!(save("30s+2m").await.text.contains("put commas between waits"));
+    assert_eq!(save("30s,+1m30s").await.status, 303);
+    let saved = api.read_endpoint(&id).await;
+    assert_eq!(
+        json!(["rate_limit", "concurrency", "timeout", "retry_schedule"].map(|name| &saved[name])),
+        json!([10, 10, 15_000, [30_000, 90_000]])
+    );
+    assert!(browser.get(&format!("edit-endpoint?id={id}")).await.text.contains("30s, 1m30s"));
+
+    for page in ["endpoints".into(), format!("endpoint?id={id}"), format!("event?id={}", api.send(json!({})).await)] {
+        let page = browser.get(&page).await.text;
+        assert!(page.contains("me:***@") && !page.contains("hunter2"));
+    }
+}
+
+#[tokio::test]
 async fn a_form_from_another_site_or_session_changes_nothing() {
     let (_deployment, api) = serving().await;
     let (browser, stranger) = (Browser::sign_in(&api, API_KEY).await, Browser::sign_in(&api, API_KEY).await);

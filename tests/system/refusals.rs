@@ -45,6 +45,7 @@ async fn a_bad_request_names_its_field_and_stores_nothing() {
         ("url", json!("https://localhost/")),
         ("event_types", json!(["order*"])),
         ("event_types", json!([])),
+        ("event_types", json!(["a,b"])),
         ("rate_limit", json!(0)),
         ("rate_limit", json!(1_000_001)),
         ("concurrency", json!(1001)),
@@ -83,6 +84,17 @@ async fn many_large_requests_at_once_take_bounded_memory() {
         answer.expect(202);
     }
     assert!(api.process.peak_memory_mib() < before + 100.0, "the requests come to 153 MiB");
+}
+
+#[tokio::test]
+async fn a_caller_with_no_key_takes_none_of_the_room_for_large_requests() {
+    let deployment = Deployment::new().await.set("BULLHOOK_ANONYMOUS_PROCESSORS", "log");
+    let anyone = deployment.function("enqueue").await;
+    let job = |padding: usize| {
+        format!(r#"{{"processor":"log","arguments":"{}"{}}}"#, "x".repeat(250_000), " ".repeat(padding))
+    };
+    anyone.with_key("").post("/v1/jobs", job(0)).await.expect(202);
+    anyone.with_key("").post("/v1/jobs", job(300_000)).await.expect_problem(413, "512 KiB");
 }
 
 #[tokio::test]

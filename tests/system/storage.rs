@@ -43,6 +43,10 @@ async fn a_full_redis_drops_history_then_refuses_the_largest_tenant_then_all_and
     refusal.expect_problem(503, "% full");
     assert!(of_small > 20 && refusal.headers.contains_key("retry-after"));
 
+    api.post(&format!("/v1/endpoints/{}/test", endpoints[1]), "").await.expect_problem(503, "% full");
+    let resend = json!({ "since": "2020-01-01T00:00:00Z" });
+    api.post(&format!("/v1/endpoints/{}/resend", endpoints[1]), resend).await.expect_problem(503, "% full");
+
     let broker = Broker::start();
     let settings = broker.as_broker_of(&deployment);
     let (spilling, deliver) = tokio::join!(settings.function("enqueue"), settings.function("deliver"));

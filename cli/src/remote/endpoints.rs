@@ -129,7 +129,7 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
 }
 
 fn row(endpoint: Endpoint) -> [String; 6] {
-    let Endpoint { id, tenant, status, health, backlog, url, .. } = endpoint;
+    let (url, Endpoint { id, tenant, status, health, backlog, .. }) = (endpoint.shown_url(), endpoint);
     [id.to_string(), tenant.to_string(), word(status), word(health.state), backlog.to_string(), url]
 }
 

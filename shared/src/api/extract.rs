@@ -17,7 +17,7 @@ use super::Api;
 use crate::{
     error::{Error, Result},
     id::Label,
-    json::{self, REQUEST_LIMIT, brief, field_at},
+    json::{self, PAYLOAD_LIMIT, REQUEST_LIMIT, brief, field_at},
     telemetry::TraceParent,
 };
 
@@ -26,8 +26,10 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_CALL: Duration = Duration::from_secs(20);
 /// Settings and lists of ids take many times their size once they are parsed.
 const SMALL_BODY: usize = 128 * 1024;
+/// Room for any one payload. It is all that a caller with no key may send, so such callers never hold [`ROOM`].
+pub(super) const ONE_PAYLOAD: usize = 2 * PAYLOAD_LIMIT;
 
-/// Bytes of the larger bodies that a process holds at once. The rest wait in their sockets.
+/// Bytes of the bodies over [`ONE_PAYLOAD`] that a process holds at once. The rest wait in their sockets.
 static ROOM: Semaphore = Semaphore::const_new(6 * REQUEST_LIMIT);
 
 /// A request's body. Its content type is not looked at, so `curl -d` works.
@@ -41,6 +43,10 @@ pub(crate) type LargeBody = Body<REQUEST_LIMIT>;
 impl<const LIMIT: usize> Body<LIMIT> {
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         json::parse(&self.bytes)
+    }
+
+    pub(super) fn into_large(self) -> LargeBody {
+        Body { bytes: self.bytes, room: self.room }
     }
 
     /// For calls whose every field is optional.
@@ -69,8 +75,9 @@ impl<S: Sync, const LIMIT: usize> FromRequest<S> for Body<LIMIT> {
                             .await;
                     return Err(Error::TooLarge { field: "body".into(), limit: LIMIT });
                 }
-                if length > SMALL_BODY && body.room.is_none() {
-                    body.room = ROOM.acquire_many(most as u32).await.ok();
+                if length > ONE_PAYLOAD && body.room.is_none() {
+                    let busy = |_| Error::Unavailable("too many large requests are being read; send it again".into());
+                    body.room = timeout(BODY_TIMEOUT / 2, ROOM.acquire_many(most as u32)).await.map_err(busy)?.ok();
                     body.bytes.reserve_exact(most.saturating_sub(body.bytes.len()));
                 }
                 body.bytes.extend_from_slice(&chunk);

@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use axum::{Json, http::StatusCode};
+use axum::{
+    Json,
+    extract::{FromRequest, Request},
+    http::StatusCode,
+};
 use utoipa_axum::routes;
 
 use super::{
     Routes, State, Stored,
     access::{Caller, Operator, Producer},
     endpoints::{Rotation, Secret},
-    extract::{Body, Envelope, Id, LargeBody, Query},
+    extract::{Body, Envelope, Id, LargeBody, ONE_PAYLOAD, Query},
 };
 use crate::{
     error::{Error, Result},
@@ -41,7 +45,7 @@ async fn add_job(
     api: State,
     caller: Caller,
     envelope: Envelope,
-    body: LargeBody,
+    request: Request,
 ) -> Result<(StatusCode, Json<Stored>)> {
     let allowed = &api.app.backend.config.jobs;
     if matches!(caller, Caller::Customer(_))
@@ -49,6 +53,10 @@ async fn add_job(
     {
         return Err(caller.refusal());
     }
+    let body = match caller {
+        Caller::Operator | Caller::Producer => LargeBody::from_request(request, &()).await?,
+        _ => Body::<ONE_PAYLOAD>::from_request(request, &()).await?.into_large(),
+    };
     let mut job: NewJob = body.parse()?;
     job.idempotency_key = envelope.key_with(job.idempotency_key)?;
     let is_open = allowed.anonymous_processors.contains(&job.processor);

@@ -191,11 +191,7 @@ impl FromStr for Lifetime {
 }
 
 fn retry_schedule(setting: Setting) -> Result<Vec<Span>> {
-    let wait = |text: &str| match text.split_whitespace().skip(1).any(|word| word.starts_with(char::is_numeric)) {
-        true => Err(format!("{text} could be one wait or several: put commas between waits, and write one as 1m30s")),
-        false => text.parse().map_err(|cause| format!("{text}: {cause}")),
-    };
-    let waits = if setting.text == Some("none") { Vec::new() } else { setting.list_with(wait)? };
+    let waits = if setting.text == Some("none") { Vec::new() } else { setting.list_with(Span::in_list)? };
     if waits.len() > RETRY_LIMIT {
         return Err(setting.wrong(format_args!("it may have at most {RETRY_LIMIT} waits")));
     }

@@ -151,9 +151,15 @@ impl DeadLetters {
     async fn page(&self, filter: &Filter, window: &Window) -> Result<Page<DeliveryId>> {
         let (store, keys) = (&self.backend.store, &self.backend.store.keys);
         let tenants = filter.tenant.as_ref().map_or_else(|| keys.dead(), |tenant| keys.tenant_dead(tenant));
-        let narrowest = filter.lane.as_ref().map_or_else(|| tenants.clone(), |lane| keys.lane_dead(lane));
-        let Page { data, next_cursor } = store.page(&narrowest, window).await?;
-        Ok(Page { data: self.keep_members(&tenants, filter, data).await?, next_cursor })
+        let page_of = async |index: &str| {
+            let Page { data, next_cursor } = store.page(index, window).await?;
+            Ok(Page { data: self.keep_members(&tenants, filter, data).await?, next_cursor })
+        };
+        let Some(lane) = &filter.lane else { return page_of(&tenants).await };
+        let page = page_of(&keys.lane_dead(lane)).await?;
+        // A token may name another tenant's endpoint, and a cursor would tell when that one's deliveries died.
+        let may_be_anothers = filter.kind.is_some() && page.data.is_empty() && page.next_cursor.is_some();
+        if may_be_anothers { page_of(&tenants).await } else { Ok(page) }
     }
 
     async fn keep_members(&self, index: &str, filter: &Filter, mut ids: Vec<DeliveryId>) -> Result<Vec<DeliveryId>> {

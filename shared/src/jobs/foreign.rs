@@ -17,6 +17,7 @@ use crate::{
     error::Result,
     id::Tenant,
     queue::{ActiveJob, QueueName, Stored, Verdict, WorkerPlan},
+    store::persist,
     telemetry::JobLog,
     time::{Timestamp, YEAR},
 };
@@ -62,8 +63,9 @@ async fn handle(backend: &Backend, registry: &Registry, queue: &QueueName, job: 
         log.dead(code);
         Ok(Verdict::Fail(reason))
     };
-    let (data, options) = match backend.queues.stored(queue, &job).await? {
+    let (data, options) = match persist(|| backend.queues.stored(queue, &job)).await? {
         Stored::Readable { data, options } => (data, options),
+        Stored::Void => return Ok(Verdict::Complete),
         Stored::NotYet => return Ok(Verdict::HandBack),
         Stored::Unreadable(cause) => {
             return fail("unreadable", format!("Bullhook cannot read this job's options: {cause}"));
@@ -82,7 +84,7 @@ async fn handle(backend: &Backend, registry: &Registry, queue: &QueueName, job: 
         );
     };
 
-    let Some(_slot) = job.in_time(runner.slots.acquire()).await else { return Ok(Verdict::HandBack) };
+    let Some(_slot) = job.before_last_call(runner.slots.acquire()).await else { return Ok(Verdict::HandBack) };
     log.started();
     let work = Job { id: id.clone(), name: job.name().into(), tenant: tenant.clone(), user: None, attempt, arguments };
     let Some(ran) = job.in_time(runner.run(work, None)).await.transpose()? else { return Ok(Verdict::HandBack) };

@@ -1,8 +1,8 @@
-//! BullMQ's event streams, and the age of its waiting jobs.
+//! BullMQ's event streams, and the jobs at the heads of its lists.
 
 use std::collections::HashMap;
 
-use super::{QueueName, Queues};
+use super::{QueueName, Queues, SCORES_PER_MILLI};
 use crate::{error::Result, time::Timestamp};
 
 const ENTRIES_PER_READ: usize = 1000;
@@ -47,17 +47,12 @@ impl Queues {
         Ok(all)
     }
 
-    /// When the job at the head of the waiting list became due, if it is on its first start.
-    pub async fn oldest_waiting(&self, name: &QueueName) -> Result<Option<Timestamp>> {
-        let keys = name.keys();
-        let Some(id): Option<String> = self.store.query(&redis::Cmd::lindex(keys.wait(), -1)).await? else {
-            return Ok(None);
-        };
-        let read = redis::cmd("HMGET").arg((keys.job_key(&id), "timestamp", "processedOn", "opts")).to_owned();
-        let (added, started, options): (Option<u64>, Option<u64>, Option<String>) = self.store.query(&read).await?;
-        let delay = options
-            .and_then(|options| options.parse::<serde_json::Value>().ok()?["delay"].as_u64())
-            .unwrap_or_default();
-        Ok(added.filter(|_| started.is_none()).map(|added| Timestamp::from_millis(added + delay)))
+    /// The due jobs that have waited longest, of each kind that BullMQ keeps apart.
+    pub async fn longest_waiting(&self, name: &QueueName) -> Result<Vec<String>> {
+        let (keys, due) = (name.keys(), Timestamp::now().millis() as f64 * SCORES_PER_MILLI);
+        let mut reads = redis::pipe();
+        reads.lrange(keys.wait(), -1, -1).zrangebyscore_limit(keys.delayed(), 0, due, 0, 1);
+        reads.zrange(keys.prioritized(), 0, 0).zrange(keys.prioritized(), -1, -1);
+        Ok(self.store.pipeline::<Vec<Vec<String>>>(&reads).await?.concat())
     }
 }

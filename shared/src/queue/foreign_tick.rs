@@ -12,6 +12,8 @@ pub(super) struct ForeignTick<'a> {
     queue: &'a QueueName,
     scheduler: String,
     job: &'a ActiveJob,
+    /// When it was meant to run.
+    pub at: Timestamp,
     /// Its successor has yet to be added.
     pub is_latest: bool,
     /// The options that its scheduler gives each job, or null.
@@ -28,16 +30,26 @@ impl Queues {
         let mut reads = redis::pipe();
         reads.zscore(queue.keys().repeat(), &scheduler).hget(key_of(queue, &scheduler), "opts");
         let (latest, template): (Option<f64>, Option<String>) = self.store.pipeline(&reads).await?;
-        let is_latest = latest.is_some_and(|at| job.id() == format!("repeat:{scheduler}:{at}"));
+        let millis = job.id().rsplit(':').next().and_then(|millis| millis.parse().ok()).unwrap_or_default();
+        let (at, is_latest) = (Timestamp::from_millis(millis), latest == Some(millis as f64));
         let template = template.and_then(|text| text.parse().ok()).unwrap_or_default();
-        Ok(ForeignTick { queues: self, queue, scheduler, job, is_latest, template })
+        Ok(ForeignTick { queues: self, queue, scheduler, job, at, is_latest, template })
     }
 }
 
 impl ForeignTick<'_> {
+    /// The crate compares a pattern's end date with the time when it adds a tick, and not with the tick's.
+    pub fn is_past_the_end(&self, options: &JobOptions) -> bool {
+        let end = options.repeat.as_ref().filter(|repeat| repeat.pattern.is_some()).and_then(|repeat| repeat.end_date);
+        end.is_some_and(|end| self.at.millis() > end)
+    }
+
     pub async fn add_next(&self, options: &JobOptions, data: &str) -> Result<()> {
         let Self { queues, queue, scheduler, job, .. } = self;
-        let repeat: RepeatOptions = serde_json::from_value(serde_json::json!(options.repeat)).unwrap_or_default();
+        let mut repeat: RepeatOptions = serde_json::from_value(serde_json::json!(options.repeat)).unwrap_or_default();
+        if repeat.pattern.is_some() && self.at > Timestamp::now() {
+            repeat.start_date = Some(self.at.millis());
+        }
         let has_ended = repeat.end_date.is_some_and(|end| end <= Timestamp::now().millis())
             || repeat.limit.is_some_and(|limit| repeat.count.unwrap_or(1) >= limit);
         if has_ended || !self.is_latest {

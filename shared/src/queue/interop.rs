@@ -4,7 +4,7 @@ use bullmq::JobOptions;
 use serde_json::{Value, json};
 
 use super::{ActiveJob, QueueName, Queues, Repeat, cron};
-use crate::error::Result;
+use crate::{error::Result, time::Timestamp};
 
 /// Node takes any number for these, or its text. The crate drops every option, retention included, if one is not whole.
 const COUNTS: &[&str] = &["attempts", "priority", "stackTraceLimit", "keepLogs"];
@@ -33,6 +33,8 @@ pub(crate) enum Stored {
     },
     /// It must be handed back and fetched again first.
     NotYet,
+    /// A tick that Node would not have added.
+    Void,
     Unreadable(String),
 }
 
@@ -55,7 +57,9 @@ impl Queues {
                     cause.push_str("; its scheduler cannot go on, and is removed");
                     tick.end_chain().await?;
                 }
-                Ok(read) if is_misread => tick.add_next(read, &data).await?,
+                Ok(read) if tick.is_past_the_end(read) => return tick.end_chain().await.map(|()| Stored::Void),
+                // For one that was promoted, the crate would take this very tick to be the next.
+                Ok(read) if is_misread || tick.at > Timestamp::now() => tick.add_next(read, &data).await?,
                 // The crate adds the next tick when it lets go of this one. Done first, a crash cannot end the chain.
                 Ok(_) => is_early = tick.is_latest && job.start_number() == 1,
             }

@@ -135,6 +135,11 @@ impl ActiveJob {
         self.floor.out_of_time.run_until_cancelled(work).await
     }
 
+    /// Nothing if the shift stops starting jobs first.
+    pub async fn before_last_call<T>(&self, wait: impl Future<Output = T>) -> Option<T> {
+        self.floor.last_call.run_until_cancelled(wait).await
+    }
+
     /// Moves the job to the delayed set with no attempt spent. The verdict is then [`Verdict::Leave`].
     pub async fn postpone(&self, until: Timestamp) -> Result<()> {
         let moved = self.job.move_to_delayed(until.millis()).await;
@@ -251,7 +256,8 @@ async fn run(handler: Handler, job: ActiveJob) -> bullmq::Result<serde_json::Val
 }
 
 async fn decide(handler: Handler, job: ActiveJob) -> Verdict {
-    if job.floor.last_call.is_cancelled() {
+    // Even to hand a scheduler's tick back makes the crate add the next, so its handler must see it first.
+    if job.floor.last_call.is_cancelled() && job.job.repeat_job_key().is_none() {
         return Verdict::HandBack;
     }
     job.floor.jobs_taken.fetch_add(1, Relaxed);

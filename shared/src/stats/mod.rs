@@ -19,10 +19,10 @@ pub(crate) use self::stream::{Position, StreamQuery};
 use crate::{
     backend::Backend,
     error::Result,
-    id::{EndpointId, Lane},
+    id::{EndpointId, Lane, RunId},
     jobs,
     queue::QueueName,
-    store::{Script, Server},
+    store::{Script, Server, State},
     time::{DAY, MINUTE, Timestamp},
 };
 
@@ -174,6 +174,15 @@ impl Monitor {
         Ok(samples.iter().filter_map(|sample| serde_json::from_str(sample).ok()).collect())
     }
 
+    /// Since when a queue's longest-waiting job has been due.
+    async fn oldest_due(&self, queue: &QueueName) -> Result<Option<Timestamp>> {
+        let jobs = self.backend.queues.longest_waiting(queue).await?;
+        let ids: Vec<_> = jobs.iter().filter_map(|job| Some(job.parse::<RunId>().ok()?.delivery)).collect();
+        let records = if ids.is_empty() { Vec::new() } else { self.backend.store.excerpts(&ids).await? };
+        let deliveries = records.iter().flat_map(|record| record.deliveries.values());
+        Ok(deliveries.filter(|delivery| delivery.state == State::Waiting).map(|delivery| delivery.place).min())
+    }
+
     /// Ours, and then those of processors that have had jobs and that this process lacks.
     async fn all_queues(&self) -> Result<Vec<QueueName>> {
         let store = &self.backend.store;
@@ -188,7 +197,7 @@ impl Monitor {
         let Backend { store, queues, config, .. } = &*self.backend;
         let names = self.all_queues().await?;
         let sizes = try_join_all(
-            names.iter().map(|queue| async { tokio::try_join!(queues.outlook(queue), queues.oldest_waiting(queue)) }),
+            names.iter().map(|queue| async { tokio::try_join!(queues.outlook(queue), self.oldest_due(queue)) }),
         );
         let lines = store.call(&LINES);
         let (sizes, lines, server, samples) =

@@ -33,7 +33,7 @@ pub struct Page<T> {
 }
 
 /// The last entry that a page reached.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Cursor(pub(crate) i64);
 
@@ -114,6 +114,21 @@ impl Store {
         entries.truncate(window.limit);
         let next_cursor = entries.last().filter(|_| has_more).map(|(_, score)| Cursor(*score as i64));
         Ok(Page { data: entries.into_iter().map(|(member, _)| member).collect(), next_cursor })
+    }
+
+    /// A page of those of `ids` that an index has.
+    pub async fn page_among(&self, index: &str, window: &Window, ids: &[RecordId]) -> Result<Page<RecordId>> {
+        let ((lowest, highest), mut found) = (window.bounds(), Vec::new());
+        for ids in ids.chunks(1000) {
+            let scores: Vec<Option<f64>> = self.query(redis::cmd("ZMSCORE").arg(index).arg(ids)).await?;
+            found.extend(ids.iter().zip(scores).filter_map(|(id, score)| Some((score? as i64, id.clone()))));
+        }
+        found.retain(|(score, _)| (lowest..=highest).contains(score));
+        found.sort_unstable_by(|one, other| other.cmp(one));
+        // Their sizes are not known here, so each counts as the largest.
+        let limit = window.limit.min(PAGE_BYTES / crate::json::PAYLOAD_LIMIT);
+        let next_cursor = (found.len() > limit).then(|| Cursor(found[limit - 1].0));
+        Ok(Page { data: found.into_iter().take(limit).map(|(_, id)| id).collect(), next_cursor })
     }
 
     /// All of a hash or a sorted set, read with `HSCAN` or `ZSCAN` so that Redis is never held for long.

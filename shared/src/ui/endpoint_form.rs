@@ -5,13 +5,14 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use maud::html;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Fields, Visit, endpoints, fields::request, go_to, layout::Section};
 use crate::{
     error::{Error, Result},
     id::EndpointId,
-    webhooks::{Endpoint, EndpointChange},
+    time::Span,
+    webhooks::{Endpoint, EndpointChange, default_timeout},
 };
 
 /// Each one's name, label and default. Only the operator sees them.
@@ -61,8 +62,16 @@ fn change(visit: &Visit) -> Result<EndpointChange> {
     let types = fields.get("event_types").map(|text| text.replace(',', " ").split_whitespace().collect::<Value>());
     change.insert("event_types".into(), types.into());
     if visit.is_operator() {
-        let waits = |text: &str| text.split(',').map(str::trim).filter(|&wait| wait != "none").collect::<Value>();
-        change.insert("retry_schedule".into(), fields.get("retry_schedule").map(waits).into());
+        let waits = |text: &str| -> Result<Vec<_>, _> {
+            text.split(',').map(str::trim).filter(|&wait| wait != "none").map(Span::in_list).collect()
+        };
+        let waits = fields.get("retry_schedule").map(waits).transpose();
+        change.insert("retry_schedule".into(), json!(waits.map_err(|cause| Error::invalid("retry_schedule", cause))?));
+        // A blank field shows its default, so that is what it means.
+        let timeout = json!(default_timeout(&visit.app.backend.config));
+        for (name, default) in [("rate_limit", json!(10)), ("concurrency", json!(10)), ("timeout", timeout)] {
+            change.entry(name).or_insert(default);
+        }
     }
     let mut headers = Map::new();
     for line in fields.get("headers").unwrap_or_default().lines().filter(|line| !line.trim().is_empty()) {
@@ -81,7 +90,7 @@ fn filled(endpoint: &Endpoint) -> Fields {
     let headers: String = endpoint.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
     let waits = endpoint.retry_schedule.as_ref().map(|waits| match &waits[..] {
         [] => "none".into(),
-        waits => waits.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+        waits => waits.iter().map(|wait| wait.to_string().replace(' ', "")).collect::<Vec<_>>().join(", "),
     });
     Fields::default()
         .with("id", &endpoint.id)

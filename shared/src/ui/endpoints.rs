@@ -111,7 +111,7 @@ pub(super) async fn describe(visit: &Visit<'_>, endpoint: &Endpoint) -> Result<R
             button { "Count" }
         }
     };
-    visit.page(Section::Endpoints, &endpoint.url, actions, content)
+    visit.page(Section::Endpoints, &endpoint.shown_url(), actions, content)
 }
 
 fn latest_events(id: &EndpointId, tenant: &Tenant) -> EventQuery {
@@ -132,7 +132,9 @@ pub(super) async fn act(visit: &Visit<'_>) -> Result<Response> {
         "resend" => {
             let event = visit.fields.get("event").unwrap_or_default();
             let resend = request([("event_ids".into(), [event].into())].into_iter().collect())?;
-            webhooks.resend(&id, owner, &resend, dead_letters::step()).await?;
+            if webhooks.resend(&id, owner, &resend, dead_letters::step()).await?.replayed == 0 {
+                return Err(Error::Conflict("nothing was sent: the event is gone, or is on its way already".into()));
+            }
             after("event", event, "sent")
         }
         "rotate" => {
@@ -147,7 +149,7 @@ pub(super) async fn act(visit: &Visit<'_>) -> Result<Response> {
 pub(super) fn table(visit: &Visit, endpoints: &[Endpoint], if_empty: Markup) -> Markup {
     let row = |endpoint: &Endpoint| {
         html! {
-            td { a href=(address("endpoint", "id", &endpoint.id)) { (endpoint.url) } }
+            td { a href=(address("endpoint", "id", &endpoint.id)) { (endpoint.shown_url()) } }
             td { (condition(endpoint)) }
             td.wide {
                 @if let Some(code) = &endpoint.health.last_failure {

@@ -79,7 +79,7 @@ fn describe(visit: &Visit, event: &RecordId, delivery: &Delivery, endpoint: Opti
             header {
                 (parts::state(delivery.state))
                 @if let Some(endpoint) = endpoint {
-                    a href=(address("endpoint", "id", &endpoint.id)) { (endpoint.url) }
+                    a href=(address("endpoint", "id", &endpoint.id)) { (endpoint.shown_url()) }
                     @match delivery.state {
                         State::Dead => (visit.button("Replay", "replay", Fields::default().with("id", &delivery.id), None)),
                         State::Completed | State::Cancelled => (visit.button("Send again", "endpoint", resend, None)),

@@ -182,7 +182,19 @@ pub(super) struct LaneState {
     reduced_slots: Option<u32>,
 }
 
+pub(crate) fn default_timeout(config: &Config) -> Span {
+    Span(DEFAULT_TIMEOUT.min(config.shift / 2))
+}
+
 impl Endpoint {
+    /// Its URL with any password hidden.
+    pub fn shown_url(&self) -> String {
+        let with_password = Url::parse(&self.url).ok().filter(|url| url.password().is_some());
+        with_password
+            .and_then(|mut url| url.set_password(Some("***")).ok().map(|()| url.into()))
+            .unwrap_or_else(|| self.url.clone())
+    }
+
     pub(crate) fn check_enabled(&self) -> Result<()> {
         if self.status == EndpointStatus::Disabled {
             return Err(Error::Conflict(format!("{} is disabled: resume it first", self.id)));
@@ -226,7 +238,7 @@ impl Settings {
             event_types: vec![TypePattern::all()],
             rate_limit: 10.0,
             concurrency: 10,
-            timeout: Span(DEFAULT_TIMEOUT.min(config.shift / 2)),
+            timeout: default_timeout(config),
             retry_schedule: None,
             headers: BTreeMap::new(),
             secrets: SigningSecrets::new(secret),

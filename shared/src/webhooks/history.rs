@@ -129,7 +129,9 @@ impl Webhooks {
         let store = &self.backend.store;
         let window = Window::new(query.since, query.until, query.cursor, query.limit)?;
         let Page { data: ids, next_cursor } = if let Some(key) = &query.idempotency_key {
-            Page { data: self.ids_for_key(query.tenant.as_ref(), key).await?, next_cursor: None }
+            store
+                .page_among(&store.keys.events(), &window, &self.ids_for_key(query.tenant.as_ref(), key).await?)
+                .await?
         } else {
             let index =
                 query.tenant.as_ref().map_or_else(|| store.keys.events(), |tenant| store.keys.tenant_events(tenant));

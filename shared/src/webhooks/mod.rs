@@ -18,7 +18,7 @@ use std::sync::Arc;
 use self::routes::Routes;
 pub(crate) use self::{
     delivery::Courier,
-    endpoint::check_rate,
+    endpoint::{check_rate, default_timeout},
     event::BATCH_LIMIT,
     history::EventQuery,
     pacing::{LUA, Pacer, Rerun},
@@ -36,6 +36,7 @@ use crate::{
     error::Result,
     id::{EndpointId, RecordId, Tenant},
     outbound::Guard,
+    store::DELIVERY_BYTES,
 };
 
 /// The parts of the webhook sender.
@@ -65,6 +66,7 @@ impl Webhooks {
     pub async fn send_test(&self, id: &EndpointId, owner: Option<&Tenant>) -> Result<RecordId> {
         let endpoint = self.registry.get(id, owner).await?;
         endpoint.check_enabled()?;
+        self.backend.capacity.admit(|tenant| *tenant == endpoint.tenant, DELIVERY_BYTES).await?;
         self.publisher.send_test(endpoint.tenant, id).await
     }
 }

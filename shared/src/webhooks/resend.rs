@@ -62,7 +62,11 @@ impl Webhooks {
                 let mut progress = Progress::start(store, since, until, request.cursor, deadline).await?;
                 while let Some(window) = progress.next_window() {
                     let Page { data, next_cursor } = store.page(&index, &window).await?;
-                    progress.advance(send(data).await?, next_cursor);
+                    match send(data).await {
+                        // Without its cursor, a caller that is refused half way would send the first half twice.
+                        Err(_) if window.cursor != request.cursor.map(Into::into) => break,
+                        page => progress.advance(page?, next_cursor),
+                    }
                 }
                 Ok(progress.finish())
             }

@@ -64,12 +64,14 @@ function health.reset(lane)
   lane.probes, lane.probe_at, lane.broke_at = nil, nil, nil
 end
 
---- Keeps the index of lanes that the figures and the dashboard look at, scored by how badly off each is.
+--- Keeps the index of lanes that the figures and the dashboard look at, scored by how badly off each is. The score
+--- is odd for one that has a backlog.
 ---@param id string
 ---@param lane Lane
 function health.watch(id, lane)
   local trouble = lane.status == 'disabled' and 4 or lane.probes and 5 or lane.failures > 0 and 3 or lane.status == 'paused' and 1
-  local concern = lane.status ~= 'deleted' and trouble or lane.waiting > 0 and 2 or nil
+  local rank = lane.status ~= 'deleted' and trouble or lane.waiting > 0 and 2
+  local concern = rank and 2 * rank + (lane.waiting > 0 and 1 or 0) or nil
   if concern and concern ~= lane.concern then
     script.later('ZADD', keys.watched, script.text(concern), id)
   elseif lane.concern and not concern then
