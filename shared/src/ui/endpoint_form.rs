@@ -12,7 +12,7 @@ use crate::{
     error::{Error, Result},
     id::EndpointId,
     time::Span,
-    webhooks::{Endpoint, EndpointChange, default_timeout},
+    webhooks::{DEFAULT_CONCURRENCY, DEFAULT_RATE_LIMIT, Endpoint, EndpointChange, default_timeout},
 };
 
 /// Each one's name, label and default. Only the operator sees them.
@@ -68,10 +68,9 @@ fn change(visit: &Visit) -> Result<EndpointChange> {
         let waits = fields.get("retry_schedule").map(waits).transpose();
         change.insert("retry_schedule".into(), json!(waits.map_err(|cause| Error::invalid("retry_schedule", cause))?));
         // A blank field shows its default, so that is what it means.
-        let timeout = json!(default_timeout(&visit.app.backend.config));
-        for (name, default) in [("rate_limit", json!(10)), ("concurrency", json!(10)), ("timeout", timeout)] {
-            change.entry(name).or_insert(default);
-        }
+        change.entry("rate_limit").or_insert(json!(DEFAULT_RATE_LIMIT));
+        change.entry("concurrency").or_insert(json!(DEFAULT_CONCURRENCY));
+        change.entry("timeout").or_insert(json!(default_timeout(&visit.app.backend.config)));
     }
     let mut headers = Map::new();
     for line in fields.get("headers").unwrap_or_default().lines().filter(|line| !line.trim().is_empty()) {

@@ -17,6 +17,8 @@ use crate::{
 };
 
 pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const DEFAULT_RATE_LIMIT: f64 = 10.0;
+pub(crate) const DEFAULT_CONCURRENCY: u32 = 10;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 const URL_LIMIT: usize = 2048;
 const PATTERN_LIMIT: usize = 256;
@@ -236,8 +238,8 @@ impl Settings {
             tenant,
             url,
             event_types: vec![TypePattern::all()],
-            rate_limit: 10.0,
-            concurrency: 10,
+            rate_limit: DEFAULT_RATE_LIMIT,
+            concurrency: DEFAULT_CONCURRENCY,
             timeout: default_timeout(config),
             retry_schedule: None,
             headers: BTreeMap::new(),

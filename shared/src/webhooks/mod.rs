@@ -18,7 +18,7 @@ use std::sync::Arc;
 use self::routes::Routes;
 pub(crate) use self::{
     delivery::Courier,
-    endpoint::{check_rate, default_timeout},
+    endpoint::{DEFAULT_CONCURRENCY, DEFAULT_RATE_LIMIT, check_rate, default_timeout},
     event::BATCH_LIMIT,
     history::EventQuery,
     pacing::{LUA, Pacer, Rerun},
