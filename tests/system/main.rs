@@ -3,6 +3,7 @@
 mod aws;
 mod chaos;
 mod cli;
+mod connections;
 mod crashes;
 mod dead_letters;
 mod delivery;

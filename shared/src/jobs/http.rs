@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
+use http::{HeaderMap, HeaderValue};
 use moka::future::Cache;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::value::{RawValue, to_raw_value};
 use url::Url;
 
@@ -57,7 +57,8 @@ impl Engine for Http {
                 id: &id,
                 attempt: job.attempt,
                 trace: trace.as_ref(),
-                headers,
+                event_type: None,
+                headers: &headers,
                 body: Box::<str>::from(job.arguments).into_boxed_bytes().into(),
                 timeout,
                 read_limit: PAYLOAD_LIMIT,

@@ -1,11 +1,8 @@
 //! Why a request failed, in words that the receiver's owner can act on.
 
-use std::{borrow::Cow, fmt, io, time::Duration};
+use std::{borrow::Cow, error::Error, fmt, io, time::Duration};
 
-use reqwest::{
-    StatusCode,
-    header::{HeaderMap, LOCATION},
-};
+use http::{HeaderMap, StatusCode, header::LOCATION};
 
 use crate::{error::causes, json::brief, time::Span};
 
@@ -40,17 +37,14 @@ impl Failure {
         Some(Self { code: format!("http_{}", status.as_u16()).into(), reason })
     }
 
-    pub(super) fn of(error: &reqwest::Error, limit: Duration) -> Self {
-        if error.is_timeout() {
-            return Self::timeout(limit);
-        }
-        causes(error).find_map(Self::recognise).unwrap_or_else(|| {
+    pub(super) fn of(error: &(dyn Error + 'static), limit: Duration) -> Self {
+        causes(error).find_map(|cause| Self::recognise(cause, limit)).unwrap_or_else(|| {
             let root = causes(error).last().unwrap_or(error);
             Self::new("connection", format!("connection failed: {root}"))
         })
     }
 
-    fn recognise(cause: &(dyn std::error::Error + 'static)) -> Option<Self> {
+    fn recognise(cause: &(dyn Error + 'static), limit: Duration) -> Option<Self> {
         if let Some(failure) = cause.downcast_ref::<Self>() {
             return Some(failure.clone());
         }
@@ -59,12 +53,13 @@ impl Failure {
         }
         let error = cause.downcast_ref::<io::Error>()?;
         match error.kind() {
+            io::ErrorKind::TimedOut => Some(Self::timeout(limit)),
             io::ErrorKind::ConnectionRefused => Some(Self::new("connection_refused", "connection refused")),
             io::ErrorKind::ConnectionReset | io::ErrorKind::ConnectionAborted | io::ErrorKind::BrokenPipe => {
                 Some(Self::new("connection_reset", "connection reset by the receiver"))
             }
             // `io::Error::source` skips the error that it wraps.
-            _ => Self::recognise(error.get_ref()?),
+            _ => Self::recognise(error.get_ref()?, limit),
         }
     }
 }
@@ -75,4 +70,4 @@ impl fmt::Display for Failure {
     }
 }
 
-impl std::error::Error for Failure {}
+impl Error for Failure {}

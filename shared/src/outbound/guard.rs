@@ -2,12 +2,11 @@
 
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
-    sync::{Arc, LazyLock},
+    sync::LazyLock,
     time::Duration,
 };
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
 use super::Failure;
@@ -50,6 +49,11 @@ impl Guard {
             Ok(Ok(addresses)) => self.keep_permitted(addresses, is_secure).map(drop),
             _ => Ok(()),
         }
+    }
+
+    /// The addresses to connect to. They are the very ones that were checked, so no second lookup can answer differently.
+    pub(super) async fn resolve(&self, name: &str, is_secure: bool) -> Result<Vec<SocketAddr>, Failure> {
+        self.keep_permitted(look_up(name).await?, is_secure)
     }
 
     /// `Url` has already read every spelling of an address, such as `0x7f.1` and `2130706433`.
@@ -99,22 +103,6 @@ fn unwrap_ipv4(address: IpAddr) -> IpAddr {
 async fn look_up(name: &str) -> Result<Vec<SocketAddr>, Failure> {
     let found = tokio::net::lookup_host((name, 0)).await;
     found.map(Iterator::collect).map_err(|cause| Failure::new("dns", format!("DNS lookup of {name} failed: {cause}")))
-}
-
-/// Gives the client only addresses that the guard permits, so no second lookup can answer differently.
-pub(super) struct GuardedResolver {
-    pub guard: Arc<Guard>,
-    pub is_secure: bool,
-}
-
-impl Resolve for GuardedResolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        let (guard, is_secure) = (self.guard.clone(), self.is_secure);
-        Box::pin(async move {
-            let permitted = guard.keep_permitted(look_up(name.as_str()).await?, is_secure)?;
-            Ok(Box::new(permitted.into_iter()) as Addrs)
-        })
-    }
 }
 
 #[cfg(test)]

@@ -1,33 +1,34 @@
 //! Signed requests to receivers and HTTP processors.
 
+mod connector;
 mod failure;
 mod guard;
 mod identity;
 mod pool;
+mod request;
 mod signature;
 
 use std::{
-    convert::Infallible,
-    pin::Pin,
-    sync::{Arc, OnceLock},
-    task::{Context, Poll},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use bytes::Bytes;
-use http_body::{Frame, SizeHint};
-use reqwest::{
-    Client, RequestBuilder, Response, StatusCode, Url,
-    header::{self, HeaderMap, HeaderName, HeaderValue},
-};
+use http::{HeaderMap, StatusCode, header};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
+use tower::BoxError;
 
-use self::pool::Pool;
 pub use self::signature::SigningSecret;
-pub(crate) use self::{failure::Failure, guard::Guard, identity::Verifier, signature::SigningSecrets};
+use self::{
+    connector::{Connection, Connector},
+    pool::Pool,
+};
+pub(crate) use self::{
+    failure::Failure, guard::Guard, identity::Verifier, request::Request, signature::SigningSecrets,
+};
 use crate::{
     store::Attempt,
-    telemetry::TraceParent,
     time::{HOUR, MINUTE, Timestamp},
 };
 
@@ -37,25 +38,11 @@ const RETRY_AFTER_CAP: Duration = HOUR;
 /// How much of a reply the log of attempts keeps.
 pub(crate) const REPLY_KEPT: usize = 1024;
 
-/// One signed POST.
-pub(crate) struct Request<'a> {
-    pub url: &'a Url,
-    pub secrets: &'a SigningSecrets,
-    pub id: &'a str,
-    pub attempt: u32,
-    pub trace: Option<&'a TraceParent>,
-    /// Sent as well. Ours replace any of the same name.
-    pub headers: HeaderMap,
-    pub body: Bytes,
-    pub timeout: Duration,
-    /// The reply is read until it has this many bytes.
-    pub read_limit: usize,
-}
-
+#[derive(Default)]
 pub(crate) struct Reply {
     pub began: Timestamp,
     pub duration: Duration,
-    /// How long the request waited for a connection.
+    /// How long the request waited for a new connection.
     pub lag: Duration,
     pub status: Option<StatusCode>,
     pub headers: HeaderMap,
@@ -66,55 +53,61 @@ pub(crate) struct Reply {
 }
 
 pub(crate) struct Sender {
-    guard: Arc<Guard>,
+    connector: Connector,
     pool: Pool,
 }
 
 impl Sender {
     /// `ca` holds PEM certificates to trust besides the system's. `sockets` bounds the connections kept for reuse.
     pub fn new(guard: Arc<Guard>, ca: Option<Vec<u8>>, sockets: usize) -> Self {
-        Self { pool: Pool::new(guard.clone(), ca, sockets), guard }
+        Self { connector: Connector::new(guard, ca), pool: Pool::new(sockets) }
     }
 
     pub async fn send(&self, request: Request<'_>) -> Reply {
-        let (started, written) = (Instant::now(), Arc::<OnceLock<Instant>>::default());
-        let mut reply = Reply {
-            began: Timestamp::now(),
-            duration: Duration::ZERO,
-            lag: Duration::ZERO,
-            status: None,
-            headers: HeaderMap::new(),
-            body: Vec::new(),
-            is_whole: false,
-            failure: None,
-        };
-        reply.failure = self.exchange(request, &written, &mut reply).await.err();
-        (reply.duration, reply.lag) = (started.elapsed(), written.get().map_or(Duration::ZERO, |&at| at - started));
+        let (started, mut reply) = (Instant::now(), Reply { began: Timestamp::now(), ..Reply::default() });
+        reply.failure = self.exchange(request, started, &mut reply).await.err();
+        reply.duration = started.elapsed();
         reply
     }
 
     /// A frozen function must hold no sockets.
     pub fn close_idle(&self) {
-        self.pool.close_idle();
+        self.pool.close_all();
     }
 
-    async fn exchange(
+    async fn exchange(&self, request: Request<'_>, started: Instant, reply: &mut Reply) -> Result<(), Failure> {
+        let (timeout, read_limit, deadline) = (request.timeout, request.read_limit, started + request.timeout);
+        let sent = timeout_at(deadline, self.post(request, started, reply)).await;
+        let (response, connection) =
+            sent.map_err(|_| Failure::timeout(timeout))?.map_err(|error| Failure::of(&*error, timeout))?;
+        let (head, body) = response.into_parts();
+        (reply.status, reply.headers) = (Some(head.status), head.headers);
+        let patience = if read_limit > REPLY_KEPT { deadline } else { deadline.min(Instant::now() + BODY_PATIENCE) };
+        reply.is_whole = timeout_at(patience, read(body, &mut reply.body, read_limit)).await.unwrap_or(false);
+        if reply.is_whole {
+            self.pool.put(connection);
+        }
+        Failure::of_status(head.status, &reply.headers).map_or(Ok(()), Err)
+    }
+
+    async fn post(
         &self,
         request: Request<'_>,
-        written: &Arc<OnceLock<Instant>>,
+        started: Instant,
         reply: &mut Reply,
-    ) -> Result<(), Failure> {
-        // The resolver guards names, but never sees an IP literal.
-        self.guard.check_literal(request.url)?;
-        let (timeout, read_limit, deadline) = (request.timeout, request.read_limit, Instant::now() + request.timeout);
-        let client = self.pool.lease(request.url, timeout)?;
-        let sent = timeout_at(deadline, request.signed(&client, reply.began, written.clone()).send()).await;
-        let mut response =
-            sent.map_err(|_| Failure::timeout(timeout))?.map_err(|error| Failure::of(&error, timeout))?;
-        (reply.status, reply.headers) = (Some(response.status()), std::mem::take(response.headers_mut()));
-        let patience = if read_limit > REPLY_KEPT { deadline } else { deadline.min(Instant::now() + BODY_PATIENCE) };
-        reply.is_whole = timeout_at(patience, read(&mut response, &mut reply.body, read_limit)).await.unwrap_or(false);
-        Failure::of_status(response.status(), &reply.headers).map_or(Ok(()), Err)
+    ) -> Result<(http::Response<Incoming>, Connection), BoxError> {
+        let (url, timeout) = (request.url, request.timeout);
+        let mut request = request.signed(reply.began)?;
+        while let Some(mut kept) = self.pool.take(url) {
+            match kept.requests.try_send_request(request).await {
+                Ok(response) => return Ok((response, kept)),
+                // A request comes back only if none of it was written, so it cannot arrive twice.
+                Err(mut closed) => request = closed.take_message().ok_or_else(|| closed.into_error())?,
+            }
+        }
+        let mut new = Box::pin(self.connector.open(url, timeout)).await?;
+        reply.lag = started.elapsed();
+        Ok((new.requests.send_request(request).await?, new))
     }
 }
 
@@ -124,39 +117,17 @@ pub(crate) fn platform_client() -> reqwest::Result<reqwest::Client> {
 }
 
 /// Says whether the body ended within the limit.
-async fn read(response: &mut Response, body: &mut Vec<u8>, limit: usize) -> bool {
+async fn read(mut body: Incoming, kept: &mut Vec<u8>, limit: usize) -> bool {
     // Reading a little more than is kept lets most connections be used again.
     let mut left = limit.max(16 * 1024);
-    loop {
-        match response.chunk().await {
-            Ok(Some(chunk)) => {
-                body.extend(&chunk[..chunk.len().min(limit - body.len())]);
-                let Some(rest) = left.checked_sub(chunk.len()) else { return false };
-                left = rest;
-            }
-            end => return end.is_ok(),
-        }
+    while let Some(frame) = body.frame().await {
+        let Ok(frame) = frame else { return false };
+        let chunk = frame.into_data().unwrap_or_default();
+        kept.extend(&chunk[..chunk.len().min(limit - kept.len())]);
+        let Some(rest) = left.checked_sub(chunk.len()) else { return false };
+        left = rest;
     }
-}
-
-impl Request<'_> {
-    fn signed(self, client: &Client, now: Timestamp, written: Arc<OnceLock<Instant>>) -> RequestBuilder {
-        let text = |text: &str| HeaderValue::from_str(text).unwrap_or(HeaderValue::from_static(""));
-        let mut headers = self.headers;
-        let mut set = |name, value| headers.insert(HeaderName::from_static(name), value);
-        set("content-type", HeaderValue::from_static("application/json"));
-        set("user-agent", HeaderValue::from_static(concat!("Bullhook/", env!("CARGO_PKG_VERSION"))));
-        set("webhook-id", text(self.id));
-        set("webhook-timestamp", (now.millis() / 1000).into());
-        set("webhook-signature", text(&self.secrets.sign(self.id, now, &self.body)));
-        set("webhook-attempt", self.attempt.into());
-        if let Some(trace) = self.trace {
-            set("traceparent", text(trace.as_str()));
-        }
-        // Only the builder turns a URL's user and password into an `Authorization` header.
-        let body = reqwest::Body::wrap(TimedBody { bytes: Some(self.body), written });
-        client.post(self.url.clone()).headers(headers).body(body)
-    }
+    true
 }
 
 impl Reply {
@@ -186,30 +157,6 @@ fn retry_after(header: &str, now: SystemTime) -> Option<Duration> {
         httpdate::parse_http_date(header).ok()?.duration_since(now).ok()?
     };
     Some(wait.min(RETRY_AFTER_CAP))
-}
-
-/// A body that notes when it is asked for, and lets go of its bytes then.
-struct TimedBody {
-    bytes: Option<Bytes>,
-    written: Arc<OnceLock<Instant>>,
-}
-
-impl http_body::Body for TimedBody {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        self.written.get_or_init(Instant::now);
-        Poll::Ready(self.bytes.take().map(|bytes| Ok(Frame::data(bytes))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.bytes.is_none()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.bytes.as_ref().map_or(0, Bytes::len) as u64)
-    }
 }
 
 #[cfg(test)]

@@ -96,7 +96,7 @@ impl SigningSecrets {
     pub(super) fn sign(&self, id: &str, now: Timestamp, body: &[u8]) -> String {
         let prefix = format!("{id}.{}.", now.millis() / 1000);
         let in_grace = self.retired.iter().filter(|(_, until)| *until > now).map(|(secret, _)| secret);
-        let mut header = String::new();
+        let mut header = String::with_capacity(48);
         for secret in std::iter::once(&self.current).chain(in_grace) {
             header.push_str(if header.is_empty() { "v1," } else { " v1," });
             STANDARD.encode_string(secret.sign(&prefix, body), &mut header);

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use reqwest::{StatusCode, header::HeaderValue};
+use http::StatusCode;
 use tokio::time::{Instant, sleep_until};
 
 use super::{
@@ -211,16 +211,14 @@ impl Errand<'_> {
     }
 
     async fn send(&self, destination: &Destination, record: &Snapshot, body: Bytes) -> Reply {
-        let mut headers = destination.headers.clone();
-        headers.reserve(10);
-        headers.extend(HeaderValue::from_str(&record.header.type_name).map(|value| (EVENT_TYPE, value)));
         let request = Request {
             url: &destination.url,
             secrets: &destination.secrets,
             id: self.event().as_str(),
             attempt: record.attempt(),
             trace: record.trace.as_ref(),
-            headers,
+            event_type: Some(&record.header.type_name),
+            headers: &destination.headers,
             body,
             timeout: destination.timeout,
             read_limit: REPLY_KEPT,
@@ -294,8 +292,6 @@ impl Errand<'_> {
         job_log(self.job.id(), &self.run, record.attempt(), &record.header.tenant, record.trace.as_ref())
     }
 }
-
-const EVENT_TYPE: reqwest::header::HeaderName = reqwest::header::HeaderName::from_static("webhook-event-type");
 
 /// The wait after a run's failed attempt, if the schedule has one left. Jitter, from 0 to 1, adds up to a tenth.
 fn retry_wait(schedule: &[Span], earlier_tries: usize, jitter: f64) -> Option<Duration> {

@@ -1,0 +1,123 @@
+//! Connections to receivers are used again, whatever kind of HTTP server is at the other end.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::{SocketAddr, TcpListener, TcpStream},
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
+
+use parking_lot::Mutex;
+use rig::{Api, until};
+use serde_json::json;
+
+use crate::{serving, text};
+
+const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
+
+/// Does with each connection just what it is told.
+struct RawServer {
+    url: String,
+    connections: Arc<Mutex<Vec<JoinHandle<()>>>>,
+}
+
+impl RawServer {
+    async fn subscribed(
+        api: &Api,
+        url_of: impl Fn(SocketAddr) -> String,
+        serve: impl Fn(Peer) + Send + Copy + 'static,
+    ) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Self { url: url_of(listener.local_addr().unwrap()), connections: Arc::default() };
+        let connections = server.connections.clone();
+        thread::spawn(move || {
+            for socket in listener.incoming() {
+                connections.lock().push(thread::spawn(move || serve(Peer(BufReader::new(socket.unwrap())))));
+            }
+        });
+        api.endpoint(&server.url, json!({ "tenant": server.url, "rate_limit": 1000, "retry_schedule": [] })).await;
+        server
+    }
+
+    /// Delivers an event at its first attempt, and gives the reply's body.
+    async fn deliver(&self, api: &Api) -> String {
+        let event = api.send(json!({ "tenant": self.url })).await;
+        text(&api.delivery_in("completed", &event).await["attempts"][0]["response"]).into()
+    }
+}
+
+fn plain(address: SocketAddr) -> String {
+    format!("http://{address}")
+}
+
+struct Peer(BufReader<TcpStream>);
+
+impl Peer {
+    /// Reads a request, and gives its head. Nothing once the connection is closed.
+    fn read_request(&mut self) -> Option<String> {
+        let lines = self.0.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let head: String = lines.map(|line| line + "\n").collect();
+        let length = head.lines().find_map(|line| line.strip_prefix("content-length: "))?.parse().ok()?;
+        self.0.read_exact(&mut vec![0; length]).ok().map(|()| head)
+    }
+
+    fn write(&mut self, reply: &str) {
+        self.0.get_mut().write_all(reply.as_bytes()).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn one_connection_carries_many_requests_however_their_replies_are_framed() {
+    let (_deployment, api) = serving().await;
+    let chunked = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\nx-sum: 1\r\n\r\n";
+    let continued = "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
+    for (reply, body) in [(OK, "ok"), (chunked, "ok"), (continued, "ok"), ("HTTP/1.1 204 No Content\r\n\r\n", "")] {
+        let server = RawServer::subscribed(&api, plain, move |mut peer| {
+            while peer.read_request().is_some() {
+                peer.write(reply);
+            }
+        })
+        .await;
+        for _ in 0..3 {
+            assert_eq!(server.deliver(&api).await, body);
+        }
+        assert_eq!(server.connections.lock().len(), 1, "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_hangs_up_after_each_reply_costs_no_attempt() {
+    let (_deployment, api) = serving().await;
+    for reply in
+        [OK, "HTTP/1.0 200 OK\r\n\r\nok", "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 2\r\n\r\nok"]
+    {
+        let server = RawServer::subscribed(&api, plain, move |mut peer| {
+            peer.read_request();
+            peer.write(reply);
+        })
+        .await;
+        for _ in 0..3 {
+            assert_eq!(server.deliver(&api).await, "ok");
+            until("it to hang up", async || server.connections.lock().iter().all(JoinHandle::is_finished)).await;
+        }
+        assert_eq!(server.connections.lock().len(), 3, "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn the_request_line_and_host_are_the_urls_without_its_login() {
+    let (_deployment, api) = serving().await;
+    let url_of = |address| format!("http://me:p%40ss@{address}/a b/é?x={{1}}");
+    let server = RawServer::subscribed(&api, url_of, |mut peer| {
+        while let Some(head) = peer.read_request() {
+            peer.write(&format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{head}", head.len()));
+        }
+    })
+    .await;
+    let (head, host) = (server.deliver(&api).await, server.url.split(['@', '/']).nth(3).unwrap());
+    assert!(head.starts_with("POST /a%20b/%C3%A9?x={1} HTTP/1.1\n"), "{head}");
+    assert!(
+        head.contains(&format!("\nhost: {host}\n")) && head.contains("\nauthorization: Basic bWU6cEBzcw==\n"),
+        "{head}"
+    );
+}
