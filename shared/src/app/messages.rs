@@ -16,7 +16,6 @@ use crate::{
     jobs::{Asker, NewJob},
     json,
     shift::Trigger,
-    store::pack,
     time::Timestamp,
     webhooks::NewEvent,
 };
@@ -61,8 +60,10 @@ impl App {
                 None => parts.push((size, vec![request])),
             }
         }
-        let seal =
-            |part| format!(r#"{{"sealed":"{}"}}"#, STANDARD.encode(self.backend.vault.seal(SEALED_UNDER, &pack(part))));
+        let seal = |part| {
+            let sealed = self.backend.vault.seal(SEALED_UNDER, &rmp_serde::to_vec(part).expect("plain values"));
+            format!(r#"{{"sealed":"{}"}}"#, STANDARD.encode(sealed))
+        };
         try_join_all(parts.iter().map(|(_, part)| broker.send(seal(part)))).await.map(drop)
     }
 

@@ -2,8 +2,7 @@
 -- `desk` come from the webhooks' scripts or from the jobs'.
 -- Arguments: the packed policy; how many reports; how many tickets; the job of each of those; each report's sealed
 --   attempt and its fields; each ticket's fields.
--- Reply: Redis's time; whether each report counted; and for each ticket its verdict, its slot, how late it may be,
---   whether it is a probe, and the revision of its endpoint's settings.
+-- Reply, packed: Redis's time; whether each report counted; and what `start` returns for each ticket.
 local desk = require('desk')
 local script = require('script')
 
@@ -15,20 +14,17 @@ desk.claims:fetch(jobs)
 ---@param attempt string
 ---@param holder integer
 ---@param ... any the report's other fields
----@return 1|0
+---@return boolean counts
 local function hear(job, attempt, holder, ...)
-  return desk.claims:holder(job) == holder and require('settle')(job, attempt, policy, ...) and 1 or 0
+  return desk.claims:holder(job) == holder and require('settle')(job, attempt, policy, ...)
 end
 
-local counted, answers = {}, {}
+local counted, rulings = {}, {}
 for index = 1, reports do
   counted[index] = hear(jobs[index], script.take(1), script.fields())
 end
 for index = 1, tickets do
-  local verdict, slot, tolerance, is_probe, revision = require('start')(jobs[reports + index], script.fields())
-  local at = 5 * index - 4
-  answers[at], answers[at + 1], answers[at + 2] = verdict, slot or 0, tolerance or 0
-  answers[at + 3], answers[at + 4] = is_probe and 1 or 0, revision or 0
+  rulings[index] = { require('start')(jobs[reports + index], script.fields()) }
 end
 desk.run()
-return { script.now, counted, answers }
+return cmsgpack.pack({ script.now, counted, rulings })

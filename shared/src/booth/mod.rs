@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Result},
     id::{RunId, Tenant},
     queue::ActiveJob,
-    store::{Batcher, RedisClock, Script, Snapshot, State, pack, pack_fields, persist},
+    store::{Batcher, Packed, RedisClock, Script, Snapshot, State, pack_fields, persist},
     time::{Timestamp, micros},
 };
 
@@ -130,7 +130,7 @@ impl Booth {
     /// `policy` goes to the script's `settle`.
     pub fn new(backend: Arc<Backend>, script: &'static Script, policy: serde_json::Value) -> Self {
         let clock = Arc::new(RedisClock::new());
-        let counter = Arc::new(Counter { backend, script, policy: pack(&policy), clock: clock.clone() });
+        let counter = Arc::new(Counter { backend, script, policy, clock: clock.clone() });
         Self { clock, words: Batcher::new(BATCH, move |words| exchange(counter.clone(), words)) }
     }
 
@@ -148,12 +148,10 @@ impl Booth {
     }
 }
 
-type Verdict = (String, i64, i64, bool, u64);
-
 struct Counter {
     backend: Arc<Backend>,
     script: &'static Script,
-    policy: Vec<u8>,
+    policy: serde_json::Value,
     clock: Arc<RedisClock>,
 }
 
@@ -170,7 +168,7 @@ async fn exchange(counter: Arc<Counter>, words: Vec<Word>) -> Result<Vec<Reply>>
         }
     }
     let mut call = backend.store.call(script);
-    call.arg((policy, reports.len(), tickets.len()));
+    call.arg((Packed(policy), reports.len(), tickets.len()));
     for job_id in reports.iter().map(|report| &report.job_id).chain(tickets.iter().map(|ticket| &ticket.job_id)) {
         call.arg(&**job_id);
     }
@@ -181,14 +179,14 @@ async fn exchange(counter: Arc<Counter>, words: Vec<Word>) -> Result<Vec<Reply>>
         call.arg(pack_fields(ticket));
     }
     let asked = Instant::now();
-    let ((now, counted, verdicts), snapshots): ((i64, Vec<i64>, Vec<Verdict>), _) = call.run_then_read(&reads).await?;
+    let (Packed::<(_, Vec<_>, Vec<Ruling>)>((now, counted, rulings)), snapshots) = call.run_then_read(&reads).await?;
     clock.observe(asked, Timestamp(now));
 
-    let (mut counted, mut verdicts, mut snapshots) = (counted.into_iter(), verdicts.into_iter(), snapshots.into_iter());
+    let (mut counted, mut rulings, mut snapshots) = (counted.into_iter(), rulings.into_iter(), snapshots.into_iter());
     let reply = |word: &Word| match word {
-        Word::Tell(_) => Some(Reply::Counted(counted.next()? == 1)),
+        Word::Tell(_) => counted.next().map(Reply::Counted),
         Word::Ask(_, read) => {
-            Some(Reply::Answer(answer(verdicts.next()?)?, read.as_ref().and_then(|_| snapshots.next()?)))
+            Some(Reply::Answer(rulings.next()?.answer()?, read.as_ref().and_then(|_| snapshots.next()?)))
         }
     };
     words
@@ -198,18 +196,33 @@ async fn exchange(counter: Arc<Counter>, words: Vec<Word>) -> Result<Vec<Reply>>
         .ok_or_else(|| Error::Internal("the gate's reply is malformed".into()))
 }
 
-fn answer((verdict, slot, tolerance, is_probe, revision): Verdict) -> Option<Answer> {
-    let expires = (tolerance > 0).then_some(Timestamp(slot + tolerance));
-    Some(match verdict.as_str() {
-        "send" => Answer::Send(Turn { slot: Timestamp(slot), expires, is_probe, revision }),
-        "wait" => Answer::Wait(Timestamp(slot)),
-        "park" => Answer::Park,
-        "suspect" => Answer::Suspect,
-        "superseded" => Answer::Superseded,
-        "buried" => Answer::Buried,
-        "cancelled" => Answer::Cancelled,
-        "dead" => Answer::Dead,
-        "finished" => Answer::Finished,
-        _ => return None,
-    })
+/// What `start.lua` returns. All but the verdict may be left out.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ruling {
+    verdict: String,
+    slot: i64,
+    /// How late the slot may be used, or 0 for any time.
+    tolerance: i64,
+    is_probe: bool,
+    revision: u64,
+}
+
+impl Ruling {
+    fn answer(self) -> Option<Answer> {
+        let Self { verdict, slot, tolerance, is_probe, revision } = self;
+        let expires = (tolerance > 0).then_some(Timestamp(slot + tolerance));
+        Some(match verdict.as_str() {
+            "send" => Answer::Send(Turn { slot: Timestamp(slot), expires, is_probe, revision }),
+            "wait" => Answer::Wait(Timestamp(slot)),
+            "park" => Answer::Park,
+            "suspect" => Answer::Suspect,
+            "superseded" => Answer::Superseded,
+            "buried" => Answer::Buried,
+            "cancelled" => Answer::Cancelled,
+            "dead" => Answer::Dead,
+            "finished" => Answer::Finished,
+            _ => return None,
+        })
+    }
 }

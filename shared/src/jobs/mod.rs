@@ -30,7 +30,7 @@ use crate::{
     id::{DeliveryId, RunId},
     intake::{Accepted, FollowUp, follow_up},
     queue::{self, QueueName, WorkerPlan},
-    store::{Batcher, Header, Script, State, pack},
+    store::{Batcher, Header, Packed, Script, State},
     telemetry::{JobLog, TraceParent},
     time::Timestamp,
 };
@@ -132,7 +132,7 @@ async fn add_all(backend: Arc<Backend>, jobs: Vec<Accepted>) -> Result<Vec<Optio
     let headers: Vec<_> = jobs.iter().map(|job| job.header_with(&job.header.note)).collect();
     let mut call = backend.store.call(&ADD);
     for (job, header) in jobs.iter().zip(&headers) {
-        call.arg((&job.id, pack(header), &job.sealed_body, job.accepted_at.unwrap_or_default().0));
+        call.arg((&job.id, Packed(header), &job.sealed_body, job.accepted_at.unwrap_or_default().0));
     }
     let verdicts: Vec<String> = call.run().await?;
     let new = jobs.into_iter().zip(headers).zip(&verdicts).filter(|(_, verdict)| *verdict == "new").filter_map(
@@ -153,12 +153,12 @@ async fn add_all(backend: Arc<Backend>, jobs: Vec<Accepted>) -> Result<Vec<Optio
 
 /// Adds runs to BullMQ, and then takes `noted` off the list of the unqueued.
 async fn queue_all(backend: &Backend, runs: Vec<Unqueued>, noted: Vec<String>) -> Result<()> {
-    let mut by_queue: HashMap<QueueName, Vec<queue::NewJob>> = HashMap::new();
+    let mut by_queue: HashMap<QueueName, Vec<_>> = HashMap::new();
     for Unqueued { id, header, due, attempt } in &runs {
         let (terms, DeliveryId { record, lane }) = (Terms::of(header)?, &id.delivery);
         let trace = TraceParent::parse(&header.trace);
         job_log(record.as_str(), header, *attempt, trace.as_ref()).queued();
-        let job = queue::NewJob::new(id.to_string(), lane.to_string(), serde_json::json!({ "jobId": record }));
+        let job = queue::NewJob::new(id.to_string(), lane.as_str(), serde_json::json!({ "jobId": record }));
         let job =
             job.delayed(due.since(Timestamp::now())).retried(terms.retry, terms.backoff).prioritized(terms.priority);
         by_queue.entry(queue_of(backend, lane)).or_default().push(job);

@@ -24,6 +24,7 @@ use bullmq::{
 use futures::future::try_join_all;
 use redis::RedisResult;
 use secrecy::ExposeSecret;
+use serde::Serialize;
 use tokio::sync::Mutex;
 
 pub(crate) use self::{
@@ -68,15 +69,14 @@ impl fmt::Display for QueueName {
 }
 
 /// A job to add. Adding an id that the queue already has does nothing.
-#[derive(Clone)]
-pub(crate) struct NewJob {
-    name: String,
-    data: serde_json::Value,
+pub(crate) struct NewJob<'a, D> {
+    name: &'a str,
+    data: D,
     options: JobOptions,
 }
 
-impl NewJob {
-    pub fn new(id: String, name: String, data: serde_json::Value) -> Self {
+impl<'a, D> NewJob<'a, D> {
+    pub fn new(id: String, name: &'a str, data: D) -> Self {
         Self { name, data, options: JobOptions::new().job_id(id) }
     }
 
@@ -143,9 +143,9 @@ impl Queues {
         QueueName { prefix: self.store.keys.tag().into(), name: name.into() }
     }
 
-    pub async fn add(&self, name: &QueueName, jobs: &[NewJob]) -> Result<()> {
+    pub async fn add(&self, name: &QueueName, jobs: &[NewJob<'_, impl Serialize>]) -> Result<()> {
         for chunk in jobs.chunks(CHUNK) {
-            let bulk = |job: &NewJob| BulkJob::with_options(&job.name, &job.data, job.options.clone());
+            let bulk = |job: &NewJob<_>| BulkJob::with_options(job.name, &job.data, job.options.clone());
             self.with(name, |queue| async move { queue.add_bulk(chunk.iter().map(bulk).collect()).await }).await?;
         }
         Ok(())

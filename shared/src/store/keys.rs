@@ -1,7 +1,5 @@
 //! The name of every key. Rust and Lua both get theirs from this one table; `docs/storage.md` describes them.
 
-use std::fmt::Display;
-
 /// Key names within one namespace. The braces are Redis Cluster's hash tag, so one script can touch any of them.
 #[derive(Clone, Debug)]
 pub(crate) struct Keys {
@@ -31,8 +29,8 @@ macro_rules! keys {
             $(pub fn $single(&self) -> String {
                 format!(concat!("{}:", $name), self.tag)
             })*
-            $(pub fn $each(&self, id: impl Display) -> String {
-                format!(concat!("{}:", $before, "{}", $after), self.tag, id)
+            $(pub fn $each(&self, id: impl AsRef<str>) -> String {
+                [self.tag.as_str(), concat!(":", $before), id.as_ref(), $after].concat()
             })*
         }
 

@@ -36,7 +36,7 @@ pub(crate) use self::{
     keys::Keys,
     place::Place,
     record::{Header, Record, Snapshot},
-    script::{Call, Due, Module, Script, pack, pack_fields},
+    script::{Call, Due, Module, Packed, Script, pack_fields},
     server::Server,
 };
 pub use self::{

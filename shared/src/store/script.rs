@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use redis::{Arg, Cmd, FromRedisValue, ParsingError, RedisResult, ToRedisArgs, Value};
+use redis::{Arg, Cmd, FromRedisValue, ParsingError, RedisResult, RedisWrite, ToRedisArgs, Value};
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Session, Snapshot, Store, connection::Connection, keys};
 use crate::{error::Result, id::DeliveryId, time::Timestamp};
@@ -127,14 +128,24 @@ fn lacks_script(error: &redis::RedisError) -> bool {
     error.code() == Some("NOSCRIPT")
 }
 
-/// A value as MessagePack, with structs as lists. One packed argument costs Redis far less than its fields would.
-pub(crate) fn pack(value: &impl serde::Serialize) -> Vec<u8> {
-    rmp_serde::to_vec(value).expect("plain values")
+/// An argument or a reply as MessagePack, with structs as lists. One value costs both sides less than its parts would.
+pub(crate) struct Packed<T>(pub T);
+
+impl<T: Serialize> ToRedisArgs for Packed<T> {
+    fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
+        rmp_serde::encode::write(&mut out.writer_for_next_arg(), &self.0).expect("plain values");
+    }
+}
+
+impl<T: DeserializeOwned> FromRedisValue for Packed<T> {
+    fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
+        rmp_serde::from_slice(&Vec::from_redis_value(value)?).map(Self).map_err(|cause| cause.to_string().into())
+    }
 }
 
 /// A struct's fields packed one after another, for `script.fields`. Lua reads them without building a table.
-pub(crate) fn pack_fields(value: &impl serde::Serialize) -> Vec<u8> {
-    let mut packed = pack(value);
+pub(crate) fn pack_fields(value: &impl Serialize) -> Vec<u8> {
+    let mut packed = rmp_serde::to_vec(value).expect("plain values");
     let list_marker = packed.remove(0);
     debug_assert_eq!(list_marker >> 4, 0b1001, "a struct of up to 15 fields");
     packed

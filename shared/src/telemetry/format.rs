@@ -47,10 +47,11 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
-    fn add(&mut self, name: &str, value: impl Serialize) {
-        self.bytes.push(b',');
-        let _ = serde_json::to_writer(&mut self.bytes, name);
-        self.bytes.push(b':');
+    /// Names come from the source code, so they need no escaping.
+    fn add(&mut self, name: &'static str, value: impl Serialize) {
+        for part in [",\"", name, "\":"] {
+            self.bytes.extend_from_slice(part.as_bytes());
+        }
         let _ = serde_json::to_writer(&mut self.bytes, &value);
     }
 

@@ -36,7 +36,6 @@ use crate::{
     error::Result,
     id::{EndpointId, RecordId, Tenant},
     outbound::Guard,
-    store::DELIVERY_BYTES,
 };
 
 /// The parts of the webhook sender.
@@ -66,7 +65,7 @@ impl Webhooks {
     pub async fn send_test(&self, id: &EndpointId, owner: Option<&Tenant>) -> Result<RecordId> {
         let endpoint = self.registry.get(id, owner).await?;
         endpoint.check_enabled()?;
-        self.backend.capacity.admit(|tenant| *tenant == endpoint.tenant, DELIVERY_BYTES).await?;
+        self.backend.capacity.admit(|tenant| *tenant == endpoint.tenant, 0).await?;
         self.publisher.send_test(endpoint.tenant, id).await
     }
 }

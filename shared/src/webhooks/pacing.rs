@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use redis::{FromRedisValue, ParsingError, Value};
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     backend::Backend,
     error::Result,
-    id::{DeliveryId, RunId, Tenant},
+    id::{DeliveryId, Lane, RecordId, RunId, Tenant},
     queue::{self, ActiveJob, NewJob, QueueName},
-    store::{Batcher, Call, Due, Module, Script},
+    store::{Batcher, Call, Due, Module, Packed, Script},
     telemetry::{JobLog, TraceParent},
     time::Timestamp,
 };
@@ -45,7 +45,7 @@ pub(crate) struct Pacer {
 /// The reply of `gate.run`.
 pub(crate) struct Admitted {
     jobs: Vec<Run>,
-    due: Due,
+    pub due: Due,
 }
 
 /// A run, as the gate describes it.
@@ -58,8 +58,18 @@ struct Run {
     trace: Option<TraceParent>,
 }
 
+/// What a run's job holds, for whoever reads the queue.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct JobData<'a> {
+    event_id: &'a RecordId,
+    webhook_id: Option<&'a Lane>,
+    attempt: u32,
+}
+
 /// When a run's job may go to a worker.
-#[derive(PartialEq)]
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 enum Start {
     Now,
     /// It is to be parked. Its turn may come before that is done, so it is looked at again afterwards.
@@ -100,18 +110,16 @@ impl Pacer {
         Ok(())
     }
 
-    /// Adds the jobs, and wakes a worker for them. It cannot fail: the deliveries are stored, and a sweep adds any job
-    /// that is missing when its turn comes.
-    pub async fn dispatch(&self, mut admitted: Admitted) {
-        self.queue_jobs(&mut admitted).await;
+    /// Adds the jobs, and wakes a worker for them.
+    pub async fn dispatch(&self, admitted: Admitted) {
+        self.queue_jobs(&admitted).await;
         self.backend.waker.wake_for(admitted.due.0).await;
     }
 
-    /// The first half of [`Pacer::dispatch`].
-    pub async fn queue_jobs(&self, admitted: &mut Admitted) {
-        let jobs = std::mem::take(&mut admitted.jobs);
+    /// It cannot fail: the deliveries are stored, and a sweep adds any job that is missing when its turn comes.
+    pub async fn queue_jobs(&self, Admitted { jobs, .. }: &Admitted) {
         jobs.iter().for_each(|run| run.log().queued());
-        if let Err(cause) = self.add(&jobs).await {
+        if let Err(cause) = self.add(jobs).await {
             tracing::warn!(%cause, "jobs not added; a sweep will add them");
         }
     }
@@ -164,7 +172,7 @@ impl Pacer {
     }
 
     pub async fn tenant_limit(&self, tenant: &Tenant) -> Result<Option<f64>> {
-        #[derive(serde::Deserialize)]
+        #[derive(Deserialize)]
         struct TenantState {
             rate: Option<f64>,
         }
@@ -205,10 +213,10 @@ impl Admitted {
 }
 
 impl Run {
-    fn job(&self) -> NewJob {
+    fn job(&self) -> NewJob<'_, JobData<'_>> {
         let DeliveryId { record, lane } = &self.id.delivery;
-        let data = json!({ "eventId": record, "webhookId": lane.endpoint(), "attempt": self.attempt });
-        let job = NewJob::new(self.job_id.clone(), job_type(&self.id, self.attempt).into(), data);
+        let data = JobData { event_id: record, webhook_id: lane.is_endpoint().then_some(lane), attempt: self.attempt };
+        let job = NewJob::new(self.job_id.clone(), job_type(&self.id, self.attempt), data);
         if self.start == Start::Now { job } else { job.parked() }
     }
 
@@ -224,19 +232,15 @@ impl FromRedisValue for Admitted {
     }
 }
 
-/// A list that `gate.describe` made.
+/// A packed list of what `gate.describe` makes.
 struct Runs(Vec<Run>);
 
 impl FromRedisValue for Runs {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
-        let run = |(job_id, start, attempt, tenant, trace): (String, String, _, _, String)| {
-            let start = match start.as_str() {
-                "now" => Start::Now,
-                "soon" => Start::Soon,
-                _ => Start::Later,
-            };
+        let run = |(job_id, start, attempt, tenant, trace): (String, _, _, _, String)| {
             Ok(Run { id: job_id.parse()?, job_id, start, attempt, tenant, trace: TraceParent::parse(&trace) })
         };
-        Vec::from_redis_value(value)?.into_iter().map(run).collect::<Result<_, ParsingError>>().map(Self)
+        let Packed::<Vec<_>>(described) = redis::from_redis_value(value)?;
+        described.into_iter().map(run).collect::<Result<_, ParsingError>>().map(Self)
     }
 }

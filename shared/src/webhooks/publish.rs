@@ -1,8 +1,9 @@
 //! Stores events, each matched against its tenant's endpoints as they are at that moment.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use futures::future::try_join_all;
+use serde::Deserialize;
 use serde_json::value::to_raw_value;
 
 use super::{
@@ -16,7 +17,7 @@ use crate::{
     error::Result,
     id::{EndpointId, Lane, RecordId, Tenant},
     intake::{Accepted, FollowUp, follow_up},
-    store::{Batcher, DELIVERY_BYTES, Script, pack},
+    store::{Batcher, DELIVERY_BYTES, Packed, Script},
 };
 
 /// Past either of these, deliveries are made by a job, so that the producer is not kept waiting.
@@ -39,10 +40,22 @@ struct Request {
 }
 
 struct Stored {
-    verdict: String,
-    at_fault: usize,
+    verdict: Verdict,
     follow_up: FollowUp,
 }
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Stored,
+    /// Its plans came from routes that have changed since.
+    Stale,
+    /// The idempotency key of the event at this index is taken.
+    Conflict(usize),
+}
+
+/// Some tenants' routes, in the order of their names.
+type Tables<'a> = Vec<(&'a Tenant, Arc<Table>)>;
 
 /// Where one event goes.
 enum Plan {
@@ -63,7 +76,7 @@ impl Publisher {
         for is_retry in [false, true, true] {
             let tables = self.tables(events, is_retry).await?;
             let stored = self.submit(events, plan(events, &tables)).await?;
-            if stored.verdict != "stale" {
+            if stored.verdict != Verdict::Stale {
                 return Ok(stored.follow_up);
             }
         }
@@ -81,7 +94,7 @@ impl Publisher {
         Ok(events[0].id.clone())
     }
 
-    async fn tables<'a>(&self, events: &'a [Accepted], fresh: bool) -> Result<HashMap<&'a Tenant, Arc<Table>>> {
+    async fn tables<'a>(&self, events: &'a [Accepted], fresh: bool) -> Result<Tables<'a>> {
         let mut tenants: Vec<_> = events.iter().map(|event| &event.header.tenant).collect();
         tenants.sort_unstable();
         tenants.dedup();
@@ -92,20 +105,19 @@ impl Publisher {
         Ok(tenants.into_iter().zip(tables).collect())
     }
 
-    /// The verdict is `stale` if the plans came from routes that have changed since.
     async fn submit(&self, events: &Arc<[Accepted]>, plans: Vec<Plan>) -> Result<Stored> {
         let deliveries: usize = plans.iter().map(|plan| plan.lanes().len()).sum();
         self.backend.capacity.charge(deliveries * DELIVERY_BYTES);
         let weight = deliveries + events.iter().map(|event| 1 + event.header.size / 1024).sum::<usize>();
         let stored = self.requests.submit(Request { events: events.clone(), plans }, weight).await?;
-        if stored.verdict == "conflict" { Err(events[stored.at_fault].conflict()) } else { Ok(stored) }
+        if let Verdict::Conflict(index) = stored.verdict { Err(events[index].conflict()) } else { Ok(stored) }
     }
 }
 
-fn plan(events: &[Accepted], tables: &HashMap<&Tenant, Arc<Table>>) -> Vec<Plan> {
+fn plan(events: &[Accepted], tables: &Tables) -> Vec<Plan> {
     let (mut plans, mut deliveries) = (Vec::with_capacity(events.len()), 0);
     for event in events {
-        let table = &tables[&event.header.tenant];
+        let (_, table) = &tables[tables.partition_point(|(tenant, _)| **tenant < event.header.tenant)];
         let routes = table.matching(&event.header.type_name);
         deliveries += routes.len();
         if routes.len() > INLINE_PER_EVENT || deliveries > INLINE_PER_REQUEST {
@@ -142,18 +154,17 @@ async fn store_all(backend: Arc<Backend>, pacer: Arc<Pacer>, requests: Vec<Reque
             };
             let (accepted, fan_out) =
                 (event.accepted_at.unwrap_or_default().0, fan_out.as_ref().map_or("", Lane::as_str));
-            let plan = pack(&(&event.header.tenant, version, accepted, fan_out, plan.lanes()));
-            call.arg((&event.id, pack(&event.header_with(note)), &event.sealed_body, plan));
+            let plan = (&event.header.tenant, version, accepted, fan_out, plan.lanes());
+            call.arg((&event.id, Packed(event.header_with(note)), &event.sealed_body, Packed(plan)));
         }
     }
-    let (verdicts, mut admitted): (Vec<_>, Admitted) = call.run().await?;
-    // While workers keep up, the next batch waits for this one's jobs. Running ahead would only get more of them parked.
-    if !admitted.is_backlog() {
-        pacer.queue_jobs(&mut admitted).await;
-    }
-    let follow_up = follow_up(async move { pacer.dispatch(admitted).await });
-    Ok(verdicts
-        .into_iter()
-        .map(|(verdict, at_fault)| Stored { verdict, at_fault, follow_up: follow_up.clone() })
-        .collect())
+    let (Packed(verdicts), admitted): (Packed<Vec<_>>, Admitted) = call.run().await?;
+    let follow_up = if admitted.is_backlog() {
+        follow_up(async move { pacer.dispatch(admitted).await })
+    } else {
+        // While workers keep up, the next batch waits for this one's jobs. Running ahead would get more of them parked.
+        pacer.queue_jobs(&admitted).await;
+        follow_up(async move { backend.waker.wake_for(admitted.due.0).await })
+    };
+    Ok(verdicts.into_iter().map(|verdict| Stored { verdict, follow_up: follow_up.clone() }).collect())
 }

@@ -64,7 +64,7 @@ gate.claims = claims
 local visit_of, visits = {}, {}
 ---@type table<string, Tenant>, string[], table<string, string[]>
 local tenants, tenant_names, new_turns = {}, {}, {}
----@type any[], string[], number?
+---@type any[][], string[], number?
 local jobs_to_add, to_promote, soonest = {}, {}, nil
 
 ---@param key string
@@ -127,16 +127,14 @@ end
 
 ---@alias Start 'now'|'soon'|'later' as `Start` in `pacing.rs` explains
 
---- Adds a job to a reply's list, as `Run` in `pacing.rs` reads it.
----@param list any[]
+--- A job in a reply, as `Runs` in `pacing.rs` reads it.
 ---@param job string
 ---@param start Start
 ---@param attempt integer
 ---@param header Header
-function gate.describe(list, job, start, attempt, header)
-  local at = #list
-  list[at + 1], list[at + 2], list[at + 3] = job, start, attempt
-  list[at + 4], list[at + 5] = header.tenant, header.trace
+---@return any[]
+function gate.describe(job, start, attempt, header)
+  return { job, start, attempt, header.tenant, header.trace }
 end
 
 --- Tells the caller to add a job to BullMQ.
@@ -145,7 +143,7 @@ end
 ---@param attempt integer
 ---@param header Header
 function gate.add_job(job, start, attempt, header)
-  gate.describe(jobs_to_add, job, start, attempt, header)
+  jobs_to_add[#jobs_to_add + 1] = gate.describe(job, start, attempt, header)
 end
 
 --- Puts a delivery in line, for its job to be parked.
@@ -371,7 +369,7 @@ function gate.run()
   end
   save(keys.gate, room, room.out > 0)
   claims:save()
-  return { jobs_to_add, script.wait_until(soonest) }
+  return { cmsgpack.pack(jobs_to_add), script.wait_until(soonest) }
 end
 
 return gate

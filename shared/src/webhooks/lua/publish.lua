@@ -1,6 +1,6 @@
 -- Stores requests' events and brings their deliveries to the gate. Each request is stored whole or not at all.
 -- Arguments, for each request: a count of events; then each event's id, packed header, sealed body and packed plan.
--- Reply: for each request a verdict and the index of the event at fault; then the gate's reply.
+-- Reply: each request's verdict, packed; then the gate's reply.
 local fanout = require('fanout')
 local gate = require('gate')
 local keys = require('keys')
@@ -32,30 +32,30 @@ local function read_plan(packed)
 end
 
 ---@param count integer
----@return string verdict, integer index
+---@return 'stored'|'stale'|{ conflict: integer } verdict
 local function store_request(count)
-  local new, verdict, at_fault = {}, 'stored', 0
+  local new, refusal = {}, nil
   for index = 1, count do
     local id, packed_header, body, packed_plan = script.take(4)
     local plan = plans[packed_plan] or read_plan(packed_plan)
     local header = record.name_header(script.stamp(), cmsgpack.unpack(packed_header))
     local taken = record.fingerprint(id)
     if plan.is_stale or (taken and taken ~= header.fingerprint) then
-      verdict, at_fault = plan.is_stale and 'stale' or 'conflict', index - 1
+      refusal = plan.is_stale and 'stale' or { conflict = index - 1 }
     elseif not taken and not plan.is_void then
       new[#new + 1] = { id, header, packed_header, body, plan }
     end
   end
-  for index = 1, verdict == 'stored' and #new or 0 do
+  for index = 1, refusal and 0 or #new do
     local id, header, packed_header, body, plan = unpack(new[index])
     record.create(id, header, packed_header, body, plan.deliveries)
     fanout.admit(id, header, plan.lanes)
   end
-  return verdict, at_fault
+  return refusal or 'stored'
 end
 
 local verdicts = {}
 while script.more() do
-  verdicts[#verdicts + 1], verdicts[#verdicts + 2] = store_request(script.number())
+  verdicts[#verdicts + 1] = store_request(script.number())
 end
-return { verdicts, gate.run() }
+return { cmsgpack.pack(verdicts), gate.run() }

@@ -48,7 +48,7 @@ end
 ---@param holder integer BullMQ's count of its starts
 ---@param booked number the slot that it has and has not used, or 0
 ---@param is_alone boolean whether the worker runs no other suspect
----@return string verdict, number? slot, number|false|nil tolerance, boolean? is_probe, integer? revision
+---@return string verdict, number? slot, number? tolerance, boolean? is_probe, integer? revision
 return function(job, holder, booked, is_alone)
   local claimed = gate.claims:holder(job)
   if not claimed then
@@ -73,5 +73,5 @@ return function(job, holder, booked, is_alone)
     return 'park'
   end
   gate.claim(lane, job, holder)
-  return slot > script.now + NEAR and 'wait' or 'send', slot, limits.tolerance(lane, tenant), lane.probes ~= nil, lane.revision
+  return slot > script.now + NEAR and 'wait' or 'send', slot, limits.tolerance(lane, tenant) or 0, lane.probes ~= nil, lane.revision
 end

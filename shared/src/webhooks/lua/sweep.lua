@@ -30,7 +30,7 @@ local function mend(job)
   elseif delivery then
     gate.release(delivery.lane, job)
     deliveries.bury(delivery, 'worker_crashed')
-    gate.describe(failed, job, 'now', delivery.attempts + 1, delivery.header)
+    failed[#failed + 1] = gate.describe(job, 'now', delivery.attempts + 1, delivery.header)
   end
 end
 
@@ -45,4 +45,4 @@ end
 local reply = gate.run()
 local next_sweep = script.sooner(script.first_score(keys.due), room.out > 0 and room.check_at or nil)
 local is_crowded = room.crowded_at > script.now - script.SECOND / 2
-return { reply, script.wait_until(next_sweep), is_crowded, redis.call('LLEN', keys.notices), failed }
+return { reply, script.wait_until(next_sweep), is_crowded, redis.call('LLEN', keys.notices), cmsgpack.pack(failed) }
