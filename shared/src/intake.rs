@@ -9,7 +9,7 @@ use crate::{
     backend::Backend,
     error::{Error, Result},
     id::{Kind, Label, RecordId, Tenant, digest_of},
-    store::Header,
+    store::{Header, Page, Window},
     telemetry::TraceParent,
     time::{Timestamp, micros},
 };
@@ -49,7 +49,24 @@ pub(crate) fn follow_up(work: impl Future<Output = ()> + Send + 'static) -> Foll
 }
 
 impl Backend {
-    pub fn id_for_key(&self, kind: Kind, tenant: &Tenant, owner: &str, key: &Label) -> RecordId {
+    /// What the backend posted under an idempotency key. Keys are not stored, but each gives one id within a tenant.
+    pub async fn find_by_key(
+        &self,
+        kind: Kind,
+        tenant: Option<&Tenant>,
+        key: &Label,
+        window: &Window,
+    ) -> Result<Page<RecordId>> {
+        let tenants = match tenant {
+            Some(tenant) => vec![tenant.clone()],
+            None => self.store.tenants().await?,
+        };
+        let ids: Vec<_> = tenants.iter().map(|tenant| self.id_for_key(kind, tenant, "", key)).collect();
+        let index = if kind == Kind::Job { self.store.keys.jobs() } else { self.store.keys.events() };
+        self.store.page_among(&index, window, &ids).await
+    }
+
+    fn id_for_key(&self, kind: Kind, tenant: &Tenant, owner: &str, key: &Label) -> RecordId {
         RecordId::derived(kind, &[&self.config.namespace, tenant.as_str(), owner, key.as_str()].map(str::as_bytes))
     }
 

@@ -4,7 +4,7 @@ use reqwest::Method;
 use rig::{API_KEY, Answer, Api, Receiver, Reply, SEND_KEY, optional_tool};
 use serde_json::{Value, json};
 
-use crate::{AWKWARD, interop::node, jobs::add, serving, text};
+use crate::{AWKWARD, column, interop::node, jobs::add, serving, text};
 
 const PAGES: [&str; 13] = [
     "overview",
@@ -243,4 +243,21 @@ async fn in_chromium_an_operator_replays_and_a_customer_mends_an_endpoint() {
             .iter()
             .all(|request| request.is_signed_by(&seen["secrets"][0]) && request.is_signed_by(&seen["secrets"][1]))
     );
+}
+
+#[tokio::test]
+async fn a_search_finds_a_job_by_its_key() {
+    let (_deployment, api) = serving().await;
+    let job = add(&api, json!({ "processor": "log", "tenant": "shop", "idempotency_key": "report-7" })).await;
+    add(&api, json!({ "processor": "log" })).await;
+    let found = async |query| api.list(&format!("/v1/jobs?idempotency_key=report-7&{query}")).await;
+    assert_eq!(column(&found("").await.into(), "id"), json!([job]));
+    for other in ["tenant=other", "processor=other", "state=dead"] {
+        assert!(found(other).await.is_empty(), "{other}");
+    }
+
+    let browser = Browser::sign_in(&api, API_KEY).await;
+    let page = browser.get("search?q=report-7").await.headers["location"].to_str().unwrap().to_owned();
+    assert_eq!(page, "jobs?idempotency_key=report-7");
+    assert!(browser.get(&page).await.text.contains(&job));
 }

@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Jobs, job::Terms, job_log};
 use crate::{
     error::{Error, Result},
-    id::{DeliveryId, Kind, Lane, RecordId, RunId, Tenant},
+    id::{DeliveryId, Kind, Label, Lane, RecordId, RunId, Tenant},
     store::{Attempt, Cursor, Page, Record, RecordFilter, Script, State, Window},
     time::Timestamp,
 };
@@ -52,12 +52,21 @@ pub(crate) struct JobQuery {
     pub state: Option<State>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
+    /// One that was posted with the API key or the send key.
+    pub idempotency_key: Option<Label>,
     #[param(value_type = Option<String>)]
     pub cursor: Option<Cursor>,
     #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<usize>,
     #[serde(skip)]
     pub search_time: Option<std::time::Duration>,
+}
+
+impl JobQuery {
+    fn matches(&self, job: &JobStatus) -> bool {
+        self.state.is_none_or(|state| state == job.state)
+            && self.processor.as_ref().is_none_or(|processor| processor.as_str() == job.processor)
+    }
 }
 
 impl Jobs {
@@ -72,20 +81,20 @@ impl Jobs {
 
     pub async fn list(&self, query: &JobQuery) -> Result<Page<JobStatus>> {
         let store = &self.backend.store;
-        let index = query.tenant.as_ref().map_or_else(|| store.keys.jobs(), |tenant| store.keys.tenant_jobs(tenant));
-        let filter = RecordFilter {
-            type_name: None,
-            lane: query.processor.clone(),
-            state: query.state,
-            search_time: query.search_time,
+        let window = Window::new(query.since, query.until, query.cursor, query.limit)?;
+        let Page { data: ids, next_cursor } = if let Some(key) = &query.idempotency_key {
+            self.backend.find_by_key(Kind::Job, query.tenant.as_ref(), key, &window).await?
+        } else {
+            let index =
+                query.tenant.as_ref().map_or_else(|| store.keys.jobs(), |tenant| store.keys.tenant_jobs(tenant));
+            let (lane, state, search_time) = (query.processor.clone(), query.state, query.search_time);
+            store.find(&index, window, &RecordFilter { type_name: None, lane, state, search_time }).await?
         };
-        let Page { data: ids, next_cursor } =
-            store.find(&index, Window::new(query.since, query.until, query.cursor, query.limit)?, &filter).await?;
         // A result is no part of what `find` sizes a page by, so a list leaves results out.
         let mut data = Vec::new();
         for ids in ids.chunks(50) {
             let jobs = self.describe(store.records(ids).await?).await?;
-            data.extend(jobs.into_iter().map(|job| JobStatus {
+            data.extend(jobs.into_iter().filter(|job| query.matches(job)).map(|job| JobStatus {
                 result: RawValue::NULL.to_owned(),
                 attempts: Vec::new(),
                 ..job

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     error::Result,
     id::{DeliveryId, EndpointId, Kind, RecordId, Tenant},
-    store::{Page, State},
+    store::{Page, State, Window},
     webhooks::{Delivery, Endpoint, Event, EventQuery, WaitingFor},
 };
 
@@ -24,14 +24,24 @@ const FILTERS: [&str; 7] = ["tenant", "endpoint_id", "type", "state", "idempoten
 pub(super) const SEARCH_TIME: Duration = Duration::from_millis(50);
 const DELIVERIES_SHOWN: usize = 100;
 
-pub(super) fn search(visit: &Visit) -> Result<Response> {
+pub(super) async fn search(visit: &Visit<'_>) -> Result<Response> {
     let text = visit.fields.get("q").unwrap_or_default();
     let record = text.parse::<RecordId>().or_else(|_| text.parse::<DeliveryId>().map(|id| id.record));
     go_to(&match record {
         Ok(id) => address(if id.kind() == Kind::Job { "job" } else { "event" }, "id", id),
         Err(_) if text.parse::<EndpointId>().is_ok() => address("endpoint", "id", text),
-        Err(_) => address("events", "idempotency_key", text),
+        Err(_) => {
+            address(if is_only_a_jobs_key(visit, text).await? { "jobs" } else { "events" }, "idempotency_key", text)
+        }
     })
+}
+
+async fn is_only_a_jobs_key(visit: &Visit<'_>, text: &str) -> Result<bool> {
+    let Some(key) = text.parse().ok().filter(|_| visit.is_operator()) else { return Ok(false) };
+    let window = Window::new(None, None, None, Some(1))?;
+    let has =
+        async |kind| visit.app.backend.find_by_key(kind, None, &key, &window).await.map(|page| !page.data.is_empty());
+    Ok(has(Kind::Job).await? && !has(Kind::Event).await?)
 }
 
 pub(super) async fn list(visit: &Visit<'_>) -> Result<Response> {

@@ -17,7 +17,7 @@ use crate::{
     store::{Page, State},
 };
 
-const FILTERS: [&str; 5] = ["tenant", "processor", "state", "since", "until"];
+const FILTERS: [&str; 6] = ["tenant", "processor", "state", "idempotency_key", "since", "until"];
 
 pub(super) async fn list(visit: &Visit<'_>) -> Result<Response> {
     let filters = visit.fields.only(&[&FILTERS[..], &["cursor"]].concat());

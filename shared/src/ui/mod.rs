@@ -93,7 +93,7 @@ impl Visit<'_> {
     async fn show(&self, page: &str) -> Result<Response> {
         match page {
             "overview" => overview::show(self).await,
-            "search" => events::search(self),
+            "search" => events::search(self).await,
             "events" => events::list(self).await,
             "event" => events::show(self).await,
             "endpoints" => endpoints::list(self).await,

@@ -129,9 +129,7 @@ impl Webhooks {
         let store = &self.backend.store;
         let window = Window::new(query.since, query.until, query.cursor, query.limit)?;
         let Page { data: ids, next_cursor } = if let Some(key) = &query.idempotency_key {
-            store
-                .page_among(&store.keys.events(), &window, &self.ids_for_key(query.tenant.as_ref(), key).await?)
-                .await?
+            self.backend.find_by_key(Kind::Event, query.tenant.as_ref(), key, &window).await?
         } else {
             let index =
                 query.tenant.as_ref().map_or_else(|| store.keys.events(), |tenant| store.keys.tenant_events(tenant));
@@ -147,15 +145,6 @@ impl Webhooks {
         let mut data = self.describe(store.records(&ids).await?).await?;
         data.retain(|event| query.matches(event));
         Ok(Page { data, next_cursor })
-    }
-
-    /// Keys are not stored, but each gives one id within a tenant.
-    async fn ids_for_key(&self, tenant: Option<&Tenant>, key: &Label) -> Result<Vec<RecordId>> {
-        let tenants = match tenant {
-            Some(tenant) => vec![tenant.clone()],
-            None => self.backend.store.tenants().await?,
-        };
-        Ok(tenants.iter().map(|tenant| self.backend.id_for_key(Kind::Event, tenant, "", key)).collect())
     }
 
     async fn describe(&self, records: Vec<Record>) -> Result<Vec<Event>> {
