@@ -9,7 +9,9 @@ use bullhook::{
     Settings,
     platform::{self, Role},
 };
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{
+    ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, error::ErrorKind, parser::ValueSource,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -47,7 +49,21 @@ enum Part {
 }
 
 fn main() -> ExitCode {
-    platform::main(run(Cli::parse()))
+    let matches = Cli::command().get_matches();
+    if let Some(mistake) = misplaced_option(&matches) {
+        Cli::command().error(ErrorKind::ArgumentConflict, mistake).exit();
+    }
+    platform::main(run(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())))
+}
+
+/// `dead --tenant shop replay --all` would ignore the tenant, which is an option of the default action. Clap's own rule
+/// against that refuses global options too.
+fn misplaced_option(matches: &ArgMatches) -> Option<String> {
+    let ((name, group), cli) = (matches.subcommand()?, Cli::command());
+    let action = group.subcommand_name()?;
+    let is_given = |option: &&clap::Arg| group.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine);
+    let option = cli.find_subcommand(name)?.get_arguments().find(is_given)?.get_long()?;
+    Some(format!("put --{option} after `{action}`"))
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {

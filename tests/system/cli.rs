@@ -57,6 +57,7 @@ async fn an_operator_finds_what_failed_and_replays_it() {
     for (arguments, words) in [
         (&["dead", "replay"][..], "say what to replay"),
         (&["dead", "replay", text(&other["id"])], "not dead letters"),
+        (&["dead", "--tenant", "shop", "replay", "--all"], "put --tenant after `replay`"),
         (&["send", "a", "{not json"], "expected JSON"),
         (&["jobs", "add", "nobody"], "there are: log"),
         (&["stats", "--api", "http://127.0.0.1:9"], "no answer from"),
@@ -67,7 +68,7 @@ async fn an_operator_finds_what_failed_and_replays_it() {
     assert_eq!(cli.json(&["dead", "replay", "--endpoint", text(&added["id"])]).await["replayed"], 1);
     api.delivery_in("completed", event.trim()).await;
 
-    let job = cli.json(&["jobs", "add", "log", "[1]", "--delay", "1h"]).await;
+    let job: Value = cli.run(&["jobs", "--json", "add", "log", "[1]", "--delay", "1h"]).await.unwrap().parse().unwrap();
     cli.json(&["jobs", "cancel", text(&job["id"])]).await;
     assert_eq!(column(&cli.json(&["jobs"]).await["data"], "state"), json!(["cancelled"]));
 }

@@ -12,7 +12,6 @@ use super::{
 };
 
 #[derive(clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
 pub struct Options {
     #[command(subcommand)]
     action: Option<Action>,

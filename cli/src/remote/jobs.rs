@@ -13,7 +13,6 @@ use super::{
 };
 
 #[derive(clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
 pub struct Options {
     #[command(subcommand)]
     action: Option<Action>,
@@ -44,6 +43,9 @@ struct List {
     /// waiting, active, delayed, completed, dead or cancelled
     #[arg(long)]
     state: Option<String>,
+    /// Only the one that was posted with this key
+    #[arg(long)]
+    idempotency_key: Option<Label>,
     #[command(flatten)]
     #[serde(skip)]
     most: Limit,
