@@ -4,11 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{
-    backend::Backend,
-    error::{Error, Result},
-    store::{Script, Store},
-};
+use crate::{backend::Backend, error::Result, store::Script};
 
 static FILL: Script = Script::new(&[], include_str!("store/lua/fill.lua"));
 
@@ -33,9 +29,13 @@ impl Cache {
             return Ok(value);
         }
         let value = load.await?;
-        let sealed = serde_json::to_vec(&value).map(|json| vault.seal(key, &json));
-        let sealed = sealed.map_err(|_| Error::Internal(format!("{key} cannot be written as JSON")));
-        if let Err(cause) = async { fill(store, key, &seen, &sealed?, ttl).await }.await {
+        let Ok(json) = serde_json::to_vec(&value) else {
+            tracing::warn!("value not cached: it cannot be written as JSON");
+            return Ok(value);
+        };
+        let mut fill = store.call(&FILL);
+        fill.arg((store.keys.cache(key), seen, vault.seal(key, &json), ttl.as_millis().max(1) as u64));
+        if let Err(cause) = fill.run::<()>().await {
             tracing::warn!(%cause, "value not cached");
         }
         Ok(value)
@@ -47,8 +47,4 @@ impl Cache {
         let store = &self.0.store;
         store.query(&redis::Cmd::set_ex(store.keys.cache(key), crate::id::unique(), 60)).await
     }
-}
-
-async fn fill(store: &Store, key: &str, seen: &[u8], sealed: &[u8], ttl: Duration) -> Result<()> {
-    store.call(&FILL).arg((store.keys.cache(key), seen, sealed, ttl.as_millis().max(1) as u64)).run().await
 }

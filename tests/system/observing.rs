@@ -141,3 +141,17 @@ async fn the_longest_wait_counts_jobs_with_a_priority_or_a_delay() {
         rig::until("its wait to show", async || waited().await > Some(0.1)).await;
     }
 }
+
+#[tokio::test]
+async fn the_longest_wait_is_seen_behind_many_disabled_endpoints() {
+    let deployment = Deployment::new().await;
+    let api = deployment.function("enqueue").await;
+    let disabled: Vec<_> = (0..2500).map(|number| (8, format!("ep_{number:016}"))).collect();
+    deployment.redis.query::<()>(("ZADD", "{bullhook}:gate:watched", disabled)).await;
+    api.endpoint("http://127.0.0.1:9", json!({ "rate_limit": 0.01 })).await;
+    api.send_many(2, json!({})).await;
+    // The first delivery is in BullMQ's waiting list, which would show a wait of its own.
+    deployment.redis.query::<()>(("DEL", "{bullhook}:webhooks:wait")).await;
+    let waited = async || api.get("/v1/stats").await.expect(200)["oldest_due_seconds"].as_f64();
+    rig::until("its wait to show", async || waited().await > Some(0.1)).await;
+}

@@ -1,18 +1,12 @@
 -- Reads what BullMQ cannot say, from the 2,000 lanes with a backlog that are worst off. It changes nothing.
 -- Reply: how many deliveries are not due yet; the longest that a due one has waited; the dead letters; the shifts on
 --   duty; when the drain last ran; the counters.
+local health = require('health')
 local keys = require('keys')
 local script = require('script')
 
-local lanes = {}
-for _, score in ipairs({ '11', '9', '7', '5', '3' }) do
-  for _, id in ipairs(redis.call('ZRANGE', keys.watched, score, score, 'BYSCORE', 'LIMIT', '0', script.text(2000 - #lanes))) do
-    lanes[#lanes + 1] = id
-  end
-end
-
 local not_due, oldest, now = 0, script.now, script.text(script.now)
-for _, id in ipairs(lanes) do
+for _, id in ipairs(health.backlogged(2000)) do
   local head = script.first_score(keys.line(id))
   if head then
     not_due = not_due + redis.call('ZCOUNT', keys.line(id), now, '+inf')

@@ -24,12 +24,13 @@ use crate::{
     queue::QueueName,
     store::{Script, Server, State},
     time::{DAY, MINUTE, Timestamp},
+    webhooks,
 };
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(10);
 const SAMPLES_KEPT: usize = 360;
 
-static LINES: Script = Script::new(&[], include_str!("lines.lua"));
+static LINES: Script = Script::new(webhooks::LUA, include_str!("lines.lua"));
 static SAMPLE: Script = Script::new(&[], include_str!("sample.lua"));
 
 /// How the deployment is doing.

@@ -64,13 +64,16 @@ function health.reset(lane)
   lane.probes, lane.probe_at, lane.broke_at = nil, nil, nil
 end
 
---- Keeps the index of lanes that the figures and the dashboard look at, scored by how badly off each is. The score
---- is odd for one that has a backlog.
+--- How badly off a lane is. It is scored at twice that, plus one if it has a backlog.
+local PAUSED, BEHIND, DEGRADED, DISABLED, BROKEN = 1, 2, 3, 4, 5
+
+--- Keeps the index of lanes that the figures and the dashboard look at.
 ---@param id string
 ---@param lane Lane
 function health.watch(id, lane)
-  local trouble = lane.status == 'disabled' and 4 or lane.probes and 5 or lane.failures > 0 and 3 or lane.status == 'paused' and 1
-  local rank = lane.status ~= 'deleted' and trouble or lane.waiting > 0 and 2
+  local trouble = lane.status == 'disabled' and DISABLED or lane.probes and BROKEN or lane.failures > 0 and DEGRADED
+    or lane.status == 'paused' and PAUSED
+  local rank = lane.status ~= 'deleted' and trouble or lane.waiting > 0 and BEHIND
   local concern = rank and 2 * rank + (lane.waiting > 0 and 1 or 0) or nil
   if concern and concern ~= lane.concern then
     script.later('ZADD', keys.watched, script.text(concern), id)
@@ -78,6 +81,20 @@ function health.watch(id, lane)
     script.later('ZREM', keys.watched, id)
   end
   lane.concern = concern
+end
+
+--- Lanes that have a backlog, the worst off first.
+---@param most integer
+---@return string[]
+function health.backlogged(most)
+  local ids = {}
+  for rank = BROKEN, PAUSED, -1 do
+    local score = script.text(2 * rank + 1)
+    for _, id in ipairs(redis.call('ZRANGE', keys.watched, score, score, 'BYSCORE', 'LIMIT', '0', script.text(most - #ids))) do
+      ids[#ids + 1] = id
+    end
+  end
+  return ids
 end
 
 --- Leaves an event for a shift to publish. `notices.rs` reads these fields.
