@@ -53,7 +53,8 @@ fn main() -> ExitCode {
     if let Some(mistake) = misplaced_option(&matches) {
         Cli::command().error(ErrorKind::ArgumentConflict, mistake).exit();
     }
-    platform::main(run(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())))
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    platform::main(async { run(cli).await.or_else(|error| error.downcast().map(|remote::Unheard| ())) })
 }
 
 /// `dead --tenant shop replay --all` would ignore the tenant, which is an option of the default action. Clap's own rule
@@ -63,7 +64,7 @@ fn misplaced_option(matches: &ArgMatches) -> Option<String> {
     let action = group.subcommand_name()?;
     let is_given = |option: &&clap::Arg| group.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine);
     let option = cli.find_subcommand(name)?.get_arguments().find(is_given)?.get_long()?;
-    Some(format!("put --{option} after `{action}`"))
+    Some(format!("only --api and --json may come before `{action}`, and not --{option}"))
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {

@@ -22,6 +22,9 @@ pub struct Replayed {
     pub matched: usize,
     /// How many of those are pending again. The rest were so already, or their endpoint is disabled or deleted.
     pub replayed: usize,
+    /// Those of the request's ids that picked out nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmatched: Vec<String>,
     /// If the call stopped short: send the same request again with this as `cursor`.
     #[schema(value_type = Option<String>)]
     pub next_cursor: Option<ReplayCursor>,

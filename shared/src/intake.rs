@@ -9,13 +9,13 @@ use crate::{
     backend::Backend,
     error::{Error, Result},
     id::{Kind, Label, RecordId, Tenant, digest_of},
-    store::{Header, Page, Window},
+    store::Header,
     telemetry::TraceParent,
     time::{Timestamp, micros},
 };
 
 /// A checked request, with nothing of Redis in it yet.
-pub(crate) struct Request<'a> {
+pub(crate) struct Submission<'a> {
     pub kind: Kind,
     pub tenant: Tenant,
     pub type_name: &'a str,
@@ -49,29 +49,12 @@ pub(crate) fn follow_up(work: impl Future<Output = ()> + Send + 'static) -> Foll
 }
 
 impl Backend {
-    /// What the backend posted under an idempotency key. Keys are not stored, but each gives one id within a tenant.
-    pub async fn find_by_key(
-        &self,
-        kind: Kind,
-        tenant: Option<&Tenant>,
-        key: &Label,
-        window: &Window,
-    ) -> Result<Page<RecordId>> {
-        let tenants = match tenant {
-            Some(tenant) => vec![tenant.clone()],
-            None => self.store.tenants().await?,
-        };
-        let ids: Vec<_> = tenants.iter().map(|tenant| self.id_for_key(kind, tenant, "", key)).collect();
-        let index = if kind == Kind::Job { self.store.keys.jobs() } else { self.store.keys.events() };
-        self.store.page_among(&index, window, &ids).await
-    }
-
-    fn id_for_key(&self, kind: Kind, tenant: &Tenant, owner: &str, key: &Label) -> RecordId {
+    pub fn id_for_key(&self, kind: Kind, tenant: &Tenant, owner: &str, key: &Label) -> RecordId {
         RecordId::derived(kind, &[&self.config.namespace, tenant.as_str(), owner, key.as_str()].map(str::as_bytes))
     }
 
-    pub fn accept(&self, request: Request) -> Accepted {
-        let Request { kind, tenant, type_name, body, delay, key, key_owner, options, trace } = request;
+    pub fn accept(&self, request: Submission) -> Accepted {
+        let Submission { kind, tenant, type_name, body, delay, key, key_owner, options, trace } = request;
         let (id, fingerprint) = match key {
             // The key salts the fingerprint, so Redis's contents do not confirm a guessed payload.
             Some(key) => (
@@ -90,9 +73,9 @@ impl Backend {
 
 impl Accepted {
     /// The header to store. A delay runs from when the request was accepted.
-    pub fn header_with(&self, note: &str) -> Header {
+    pub fn header_now(&self) -> Header {
         let waited = self.accepted_at.map_or(0, |at| micros(Timestamp::now().since(at)));
-        Header { delay: (self.header.delay - waited).max(0), note: note.into(), ..self.header.clone() }
+        Header { delay: (self.header.delay - waited).max(0), ..self.header.clone() }
     }
 
     pub fn conflict(&self) -> Error {

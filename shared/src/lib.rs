@@ -7,7 +7,7 @@
 //! | triggers | `platform`, `local`, `ui`, `api` |
 //! | running it | `app`, `shift` |
 //! | what it does | `webhooks`, `jobs`, `dead_letters`, `upkeep`, `stats`, `tokens`, `cache` |
-//! | what those share | `intake`, `booth`, `bulk` |
+//! | what those share | `intake`, `search`, `booth`, `bulk` |
 //! | what it runs on | `backend`, `queue`, `broker`, `store`, `outbound` |
 //! | plain values | `config`, `id`, `time`, `json`, `vault`, `shares`, `telemetry`, `error` |
 
@@ -35,6 +35,7 @@ pub mod local;
 mod outbound;
 pub mod platform;
 mod queue;
+mod search;
 mod shares;
 mod shift;
 mod stats;

@@ -57,13 +57,14 @@ async fn an_operator_finds_what_failed_and_replays_it() {
     for (arguments, words) in [
         (&["dead", "replay"][..], "say what to replay"),
         (&["dead", "replay", text(&other["id"])], "not dead letters"),
-        (&["dead", "--tenant", "shop", "replay", "--all"], "put --tenant after `replay`"),
+        (&["dead", "--tenant", "shop", "replay", "--all"], "before `replay`, and not --tenant"),
         (&["send", "a", "{not json"], "expected JSON"),
         (&["jobs", "add", "nobody"], "there are: log"),
         (&["stats", "--api", "http://127.0.0.1:9"], "no answer from"),
     ] {
         assert!(cli.run(arguments).await.unwrap_err().contains(words), "{arguments:?}");
     }
+    cli.run(&["dead", "replay", "--dry-run", event.trim(), event.trim(), text(&letter["id"])]).await.unwrap();
     receiver.now_answer(200);
     assert_eq!(cli.json(&["dead", "replay", "--endpoint", text(&added["id"])]).await["replayed"], 1);
     api.delivery_in("completed", event.trim()).await;
@@ -106,6 +107,21 @@ async fn listen_verifies_and_tail_follows() {
     rig::Api::at(url).post("", "{}").await.expect(401);
     listen.signal(Signal::SIGINT);
     assert!(listen.exit().await.success() && api.list("/v1/endpoints?").await.is_empty());
+}
+
+#[tokio::test]
+async fn listen_removes_its_endpoint_when_its_reader_has_had_enough() {
+    let (deployment, api) = serving().await;
+    let mut pipeline = Cli::of(&deployment, &api).0.command_for("sh");
+    let mut listen =
+        Process::spawn(pipeline.args(["-c", r#""$0" listen --port 0 | head -1"#]).arg(rig::binary("bullhook")));
+    listen.printed("Listening at ").await;
+    let is_gone = async || {
+        api.send(json!({})).await;
+        api.list("/v1/endpoints?").await.is_empty()
+    };
+    until("its endpoint to go", is_gone).await;
+    assert!(listen.exit().await.success());
 }
 
 #[tokio::test]

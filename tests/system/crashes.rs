@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicI32, Ordering::SeqCst},
+    atomic::{AtomicBool, AtomicI32, Ordering::SeqCst},
 };
 
 use nix::{sys::signal::kill, unistd::Pid};
@@ -111,19 +111,44 @@ async fn a_reply_that_is_lost_after_the_write_stores_and_sends_nothing_twice() {
         .with("BULLHOOK_HTTP_PROCESSORS", format!("work={}", receiver.url));
     let api = settings.serve().await;
     let endpoint = api.fast_endpoint(&receiver.url, json!({})).await;
-    let lose_reply_with = |word: &'static [u8]| {
-        let mut has_lost = false;
-        proxy.now_with(move |bytes, is_reply| {
-            let is_it = is_reply && bytes.windows(word.len()).any(|window| window == word);
-            if is_it && !std::mem::replace(&mut has_lost, true) { Action::Cut } else { Action::Pass }
-        });
-    };
-    for word in [&b"stored"[..], b"\r\nsend\r\n"] {
-        lose_reply_with(word);
+    for word in [packed("stored"), packed("send")] {
+        let lost = lose_reply_with(&proxy, word);
         api.delivery_in("completed", &api.send(json!({})).await).await;
+        assert!(lost.load(SeqCst));
     }
-    lose_reply_with(b"\r\nnew\r\n");
+    let lost = lose_reply_with(&proxy, packed("new"));
     job_in("completed", &api, &add(&api, json!({ "processor": "work" })).await).await;
+    assert!(lost.load(SeqCst));
     api.emptied(&endpoint).await;
     assert_eq!((receiver.count(), api.list("/v1/events?").await.len(), api.list("/v1/jobs?").await.len()), (3, 2, 1));
+}
+
+#[tokio::test]
+async fn a_job_waits_out_its_backoff_although_the_reply_to_its_report_is_lost() {
+    let (deployment, processor) = (Deployment::new().await, Receiver::answering(500));
+    let proxy = Proxy::to(deployment.redis.port);
+    let settings = deployment.with("REDIS_URL", proxy.redis_url());
+    let api = settings.with("BULLHOOK_HTTP_PROCESSORS", format!("work={}", processor.url)).serve().await;
+    // In MessagePack: one report that counted, and no rulings.
+    let lost = lose_reply_with(&proxy, b"\x91\xc3\x90".into());
+    add(&api, json!({ "processor": "work", "backoff": { "type": "fixed", "delay": "1h" } })).await;
+    let delayed = async || deployment.redis.query::<usize>(("ZCARD", "{bullhook}:jobs-work:delayed")).await == 1;
+    rig::until("its retry to be delayed", delayed).await;
+    assert_eq!((lost.load(SeqCst), processor.count()), (true, 1));
+}
+
+/// A short word as a script's packed reply spells it.
+fn packed(word: &str) -> Vec<u8> {
+    [&[0xa0 + word.len() as u8], word.as_bytes()].concat()
+}
+
+/// Cuts the connection at the next reply that holds these bytes, and says once it has.
+fn lose_reply_with(proxy: &Proxy, word: Vec<u8>) -> Arc<AtomicBool> {
+    let lost = Arc::new(AtomicBool::new(false));
+    let has_lost = lost.clone();
+    proxy.now_with(move |bytes, is_reply| {
+        let is_it = is_reply && bytes.windows(word.len()).any(|window| window == word);
+        if is_it && !has_lost.swap(true, SeqCst) { Action::Cut } else { Action::Pass }
+    });
+    lost
 }

@@ -8,6 +8,8 @@ async fn dev_shows_a_retry_prints_a_working_curl_line_and_keeps_its_data() {
     let folder = TempDir::new().unwrap();
     let dev = |arguments: &[&str]| {
         let mut command = Process::command(binary("bullhook"));
+        // A shell that is set up for a real deployment must not lend its keys.
+        command.env("BULLHOOK_API_KEY_SECRET", "production").env("AWS_ENDPOINT_URL", "http://127.0.0.1:9");
         Process::spawn(command.arg("dev").args(arguments).env("PORT", "0").current_dir(&folder))
     };
     let connect = async |process: &mut Process| {

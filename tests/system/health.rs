@@ -93,7 +93,7 @@ async fn a_410_disables_the_endpoint_and_replay_and_resend_bring_it_up_to_date()
     let ((_deployment, api), receiver) = (serving().await, Receiver::answering(410));
     let operator = watch(&api).await;
     let endpoint = api.fast_endpoint(&receiver.url, json!({ "concurrency": 1 })).await;
-    api.send_many(300, json!({})).await;
+    let backlog = api.send_many(300, json!({})).await;
     api.emptied(&endpoint).await;
     assert_eq!((api.read_endpoint(&endpoint).await["status"].as_str(), receiver.count()), (Some("disabled"), 1));
     let dead = api.list("/v1/dead-letters?limit=1000").await;
@@ -116,6 +116,9 @@ async fn a_410_disables_the_endpoint_and_replay_and_resend_bring_it_up_to_date()
     api.post(&format!("/v1/endpoints/{endpoint}/resend"), json!({ "since": since })).await.expect(200);
     api.emptied(&endpoint).await;
     assert_eq!(api.list("/v1/events?tenant=default&state=completed&limit=1000").await.len(), 301);
+    let sent: Vec<_> = receiver.received()[1..].iter().map(|request| request.id().to_owned()).collect();
+    assert_eq!(sent, [backlog, vec![missed]].concat());
+    assert_eq!(notices(&operator, 2).await[1], json!(["endpoint.recovered", endpoint]));
 }
 
 #[tokio::test]
@@ -186,4 +189,17 @@ async fn a_delay_outlasts_disabling_and_replay() {
     let delivery = api.delivery(&delayed).await;
     assert_eq!(delivery["waiting_for"], "delay");
     assert!(seconds_between(&now(), &delivery["next_attempt_at"]) > 29.0 * 86_400.0);
+}
+
+#[tokio::test]
+async fn a_delay_outlasts_a_disabling_that_is_undone_before_a_worker_acts_on_it() {
+    let (deployment, receiver) = (Deployment::new().await, Receiver::ok());
+    let (api, drain) = tokio::join!(deployment.function("enqueue"), deployment.function("drain"));
+    let endpoint = api.fast_endpoint(&receiver.url, json!({})).await;
+    let delayed = api.send(json!({ "delay": "1h" })).await;
+    for status in ["disabled", "active"] {
+        api.patch(&format!("/v1/endpoints/{endpoint}"), json!({ "status": status })).await.expect(200);
+    }
+    assert_eq!(drain.invoke("{}").await["jobs"], 1);
+    assert_eq!((receiver.count(), &api.delivery(&delayed).await["waiting_for"]), (0, &json!("delay")));
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use rig::{Action, Deployment, Proxy, Received, Receiver, Reply, busiest, millis, until};
+use rig::{Action, Authority, Deployment, Proxy, Received, Receiver, Reply, busiest, millis, until};
 use serde_json::json;
 
 use crate::{now, seconds_between, serving};
@@ -207,4 +207,54 @@ async fn a_changed_limit_a_pause_a_resume_and_a_deletion_apply_to_the_backlog() 
     until("the lane to go", async || deployment.redis.keys().await.iter().all(|key| !key.contains(&endpoint))).await;
     assert_eq!(api.list("/v1/events?state=cancelled&limit=1000").await.len() + receiver.count(), 3001);
     assert!(receiver.count() < 1000);
+}
+
+#[tokio::test]
+async fn the_rate_holds_while_slow_handshakes_give_way_to_kept_connections() {
+    const SERVER_HELLO: &[u8] = &[0x16, 3, 3];
+    let authority = Authority::create();
+    let deployment = Deployment::new().await.set("BULLHOOK_CA_FILE", authority.file("ca.pem").display());
+    let api = deployment.serve().await;
+    let receiver = Receiver::start(Some(authority.acceptor()), |_| Reply::status(200).after(millis(900)));
+    let far = Proxy::to(receiver.port);
+    far.now_with(
+        |bytes, is_reply| {
+            if is_reply && bytes.starts_with(SERVER_HELLO) { Action::Delay(millis(400)) } else { Action::Pass }
+        },
+    );
+    api.endpoint(&format!("https://127.0.0.1:{}", far.port), json!({ "concurrency": 50 })).await;
+    api.send_many(25, json!({})).await;
+    assert!(busiest(WINDOW, &receiver.got(25).await) <= 10);
+}
+
+#[tokio::test]
+async fn a_deleted_endpoints_backlog_takes_none_of_its_tenants_rate() {
+    let (deployment, receiver) = (Deployment::new().await, Receiver::ok());
+    let api = deployment.function("enqueue").await;
+    api.put("/v1/tenants/default", json!({ "rate_limit": 20 })).await.expect(200);
+    let deleted = api.endpoint(&receiver.url, json!({ "status": "paused" })).await;
+    api.send_many(300, json!({})).await;
+    api.delete(&format!("/v1/endpoints/{deleted}")).await.expect(204);
+    api.endpoint(&receiver.url, json!({})).await;
+    assert_eq!(api.delivery(&api.send(json!({})).await).await["waiting_for"], "worker");
+}
+
+#[tokio::test]
+async fn an_estimate_counts_slow_replies_and_those_ahead_of_a_retry() {
+    let ((_deployment, api), receiver) = (serving().await, Receiver::with(|_| Reply::status(500).after(millis(1000))));
+    api.fast_endpoint(&receiver.url, json!({ "concurrency": 1, "retry_schedule": ["30s"] })).await;
+    let ids = api.send_many(100, json!({})).await;
+    let retry = api.delivery_in("delayed", &ids[0]).await;
+    for (delivery, reason) in [(api.delivery(&ids[99]).await, "slots"), (retry, "retry")] {
+        assert_eq!(delivery["waiting_for"], reason);
+        assert!(seconds_between(&now(), &delivery["next_attempt_at"]) > 80.0, "{delivery}");
+    }
+}
+
+#[tokio::test]
+async fn with_no_worker_a_backlog_waits_for_one() {
+    let deployment = Deployment::new().await;
+    let api = deployment.function("enqueue").await;
+    api.endpoint("http://127.0.0.1:9", json!({})).await;
+    assert_eq!(api.delivery(&api.send_many(10, json!({})).await[9]).await["waiting_for"], "worker");
 }

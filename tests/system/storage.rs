@@ -144,6 +144,12 @@ async fn keys_rotate_under_load_and_the_old_one_can_then_go() {
     assert_eq!(job_in("completed", &new, &job).await["result"], "reply");
     assert_eq!((new.list("/v1/schedules?").await.len(), new.get("/v1/processors/secret").await.text), (1, secret));
     new.delivery_in("completed", &new.send(json!({})).await).await;
+
+    let rolled_back = deployment.function("enqueue").await;
+    rolled_back
+        .post("/v1/events", json!({ "type": "a", "payload": 1 }))
+        .await
+        .expect_problem(503, "BULLHOOK_ENCRYPTION_KEY");
 }
 
 /// Keys that are not the namespace's own bookkeeping, of which there is a fixed number.

@@ -84,12 +84,13 @@ async fn replay(client: &Client, request: &Replay) -> Result<()> {
         let step = client.fetch::<Replayed>(client.post(&["dead-letters", "replay"]).json(&body)).await;
         let step = step.with_context(|| format!("stopped after replaying {}", done.replayed))?;
         (done.matched, done.replayed) = (done.matched + step.matched, done.replayed + step.replayed);
+        done.unmatched.extend(step.unmatched);
         let Some(cursor) = step.next_cursor else { break };
         body["cursor"] = json!(cursor);
     }
     let Replayed { matched, replayed, .. } = done;
     say(if client.wants_json { json!(done).to_string() } else { format!("{matched} matched, {replayed} replayed.") })?;
-    ensure!(matched >= request.ids.as_ref().map_or(0, Vec::len), "some of those ids are not dead letters");
+    ensure!(done.unmatched.is_empty(), "these are not dead letters: {}", done.unmatched.join(", "));
     ensure!(
         request.dry_run || replayed == matched,
         "the rest were pending already, or their endpoint is disabled or deleted"

@@ -10,7 +10,7 @@ use super::{
     Client,
     client::Limit,
     output::{facts, or_blank, when, word},
-    send::Stored,
+    send::Created,
 };
 
 #[derive(clap::Args)]
@@ -113,7 +113,7 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
         Action::Pause { id } => act(&id, "pause"),
         Action::Resume { id } => act(&id, "resume"),
         Action::Test { id } => {
-            return client.show(act(&id, "test"), |event: &Stored| event.id.to_string()).await.map(drop);
+            return client.show(act(&id, "test"), |event: &Created| event.id.to_string()).await.map(drop);
         }
         Action::RotateSecret { id } => {
             return client.show(act(&id, "rotate-secret"), |rotated: &Rotated| rotated.secret.expose()).await.map(drop);

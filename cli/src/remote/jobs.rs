@@ -9,7 +9,7 @@ use super::{
     Client,
     client::{Limit, Scope, raw_json},
     output::{attempts, facts, or_blank, when, word},
-    send::Stored,
+    send::Created,
 };
 
 #[derive(clap::Args)]
@@ -82,7 +82,7 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
                 .await
         }
         Action::Add(job) => {
-            client.show(client.post(&["jobs"]).json(&job), |job: &Stored| job.id.to_string()).await.map(drop)
+            client.show(client.post(&["jobs"]).json(&job), |job: &Created| job.id.to_string()).await.map(drop)
         }
         Action::Show { id } => client.show(client.get(&["jobs", id.as_str()]), describe).await.map(drop),
         Action::Cancel { id } => client.delete(&["jobs", id.as_str()], "Cancelled.").await,

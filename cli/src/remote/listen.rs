@@ -1,5 +1,7 @@
 //! `bullhook listen`
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use axum::{
     Router,
@@ -14,6 +16,7 @@ use standardwebhooks::Webhook;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
+    sync::Notify,
 };
 
 use super::{
@@ -49,6 +52,8 @@ pub async fn run(target: &Target, options: Options) -> Result<()> {
     let listener =
         listener.with_context(|| format!("cannot listen on port {}: choose another with --port", options.port))?;
     let (url, wants_json) = (format!("http://{}/", listener.local_addr()?), target.json);
+    let is_unheard = Arc::new(Notify::new());
+    let give_up = is_unheard.clone();
     let print = move |request: Received| {
         let Received { id, event_type, attempt, body } = &request;
         let line = if wants_json {
@@ -56,13 +61,18 @@ pub async fn run(target: &Target, options: Options) -> Result<()> {
         } else {
             plain(&format!("{id} {event_type}, attempt {attempt}, verified: {body}"))
         };
-        say(line).map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::NO_CONTENT)
+        if say(line).is_err() {
+            give_up.notify_one();
+            return StatusCode::SERVICE_UNAVAILABLE;
+        }
+        StatusCode::NO_CONTENT
     };
     let (mut interrupted, mut terminated) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let serve = async |secret: SigningSecret| {
         eprintln!("Listening at {url}");
         tokio::select! {
             served = axum::serve(listener, receiver(&secret, print)?) => anyhow::Ok(served?),
+            () = is_unheard.notified() => Ok(()),
             _ = interrupted.recv() => Ok(()),
             _ = terminated.recv() => Ok(()),
         }
@@ -75,8 +85,9 @@ pub async fn run(target: &Target, options: Options) -> Result<()> {
     let endpoint = client.fetch::<Endpoint>(client.post(&["endpoints"]).json(&settings)).await;
     let endpoint =
         endpoint.context("cannot add an endpoint; for a deployment, add one that leads here and pass its --secret")?;
-    serve(endpoint.secret.context("the endpoint has no secret")?).await?;
-    client.open(client.request(Method::DELETE, &["endpoints", endpoint.id.as_str()])).await.map(drop)
+    let served = serve(endpoint.secret.context("the endpoint has no secret")?).await;
+    client.open(client.request(Method::DELETE, &["endpoints", endpoint.id.as_str()])).await?;
+    served
 }
 
 /// Verifies each request with the Standard Webhooks authors' own library, and lets `answer` see those that pass.
@@ -84,7 +95,7 @@ pub fn receiver(
     secret: &SigningSecret,
     answer: impl Fn(Received) -> StatusCode + Clone + Send + Sync + 'static,
 ) -> Result<Router> {
-    let verifier = std::sync::Arc::new(Webhook::new(&secret.expose())?);
+    let verifier = Arc::new(Webhook::new(&secret.expose())?);
     Ok(Router::new().fallback(async move |headers: HeaderMap, body: Bytes| {
         if let Err(cause) = verifier.verify(&body, &headers) {
             eprintln!("Refused a request: {cause}");

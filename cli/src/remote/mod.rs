@@ -17,7 +17,7 @@ use self::client::Client;
 pub use self::{
     client::Target,
     listen::{Received, receiver},
-    output::{plain, say},
+    output::{Unheard, plain, say},
 };
 
 #[derive(clap::Subcommand)]

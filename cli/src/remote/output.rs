@@ -6,10 +6,14 @@ use anyhow::Result;
 use bullhook::{Attempt, Timestamp};
 use serde::Serialize;
 
-/// Prints a line. A reader that has had enough, such as `head`, ends the program quietly.
+/// Whoever read the output, such as `head`, has had enough. That ends a command, and is no failure.
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
+pub struct Unheard;
+
 pub fn say(line: impl Display) -> Result<()> {
     match writeln!(std::io::stdout(), "{line}") {
-        Err(fault) if fault.kind() == std::io::ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(fault) if fault.kind() == std::io::ErrorKind::BrokenPipe => Err(Unheard.into()),
         written => Ok(written?),
     }
 }

@@ -47,14 +47,14 @@ pub struct Options {
 }
 
 #[derive(Deserialize)]
-pub struct Stored {
+pub struct Created {
     pub id: RecordId,
 }
 
 pub async fn run(client: &Client, options: Options) -> Result<()> {
     let Some(path) = &options.file else {
         let request = client.post(&["events"]).json(&options);
-        return client.show(request, |stored: &Stored| stored.id.to_string()).await.map(drop);
+        return client.show(request, |stored: &Created| stored.id.to_string()).await.map(drop);
     };
     let (checked, count) = check(path).with_context(|| format!("nothing was sent: {}", path.display()))?;
     ensure!(options.skip <= count, "--skip {} is past the end: the file has {count} events", options.skip);

@@ -21,12 +21,12 @@ use crate::{
 };
 
 /// Digests of the deployment's keys, so that comparing takes the same time whatever a guess's length.
-pub(crate) struct Keys {
+pub(crate) struct KeyDigests {
     api: Vec<Digest>,
     send: Vec<Digest>,
 }
 
-impl Keys {
+impl KeyDigests {
     pub fn new(config: &Config) -> Self {
         let digests =
             |keys: &[SecretString]| keys.iter().map(|key| digest(&SHA256, key.expose_secret().as_bytes())).collect();

@@ -6,7 +6,8 @@ use utoipa_axum::routes;
 use super::{
     Routes, State,
     access::Owner,
-    extract::{Body, Deadline, Id, Query},
+    body::Body,
+    extract::{Deadline, Id, Query},
 };
 use crate::{
     bulk::Replayed,

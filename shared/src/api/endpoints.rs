@@ -6,9 +6,10 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{
-    Routes, State, Stored,
+    Created, Routes, State,
     access::Owner,
-    extract::{Body, Deadline, Id, Query},
+    body::Body,
+    extract::{Deadline, Id, Query},
 };
 use crate::{
     bulk::Replayed,
@@ -135,10 +136,10 @@ async fn set_status(
 /// Sends this endpoint alone an `endpoint.test` event.
 #[utoipa::path(
     post, path = "/v1/endpoints/{id}/test", tag = "endpoints", params(("id" = String, Path)),
-    responses((status = 202, description = "The event's id", body = Stored)),
+    responses((status = 202, description = "The event's id", body = Created)),
 )]
-async fn test_endpoint(api: State, Owner(owner): Owner, Id(id): Id<EndpointId>) -> Result<(StatusCode, Json<Stored>)> {
-    Ok((StatusCode::ACCEPTED, Json(Stored { id: api.app.webhooks.send_test(&id, owner.as_ref()).await? })))
+async fn test_endpoint(api: State, Owner(owner): Owner, Id(id): Id<EndpointId>) -> Result<(StatusCode, Json<Created>)> {
+    Ok((StatusCode::ACCEPTED, Json(Created { id: api.app.webhooks.send_test(&id, owner.as_ref()).await? })))
 }
 
 /// Makes a new secret. Requests carry both signatures until the grace ends.

@@ -6,9 +6,10 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{
-    Routes, State, Stored,
+    Created, Routes, State,
     access::{Operator, Owner, Producer},
-    extract::{Envelope, Id, LargeBody, Query},
+    body::LargeBody,
+    extract::{Envelope, Id, Query},
 };
 use crate::{
     error::{Error, Result},
@@ -33,7 +34,7 @@ struct Batch<'a> {
 }
 
 #[derive(Serialize, ToSchema)]
-struct StoredBatch {
+struct CreatedBatch {
     /// In the order of the request.
     ids: Vec<RecordId>,
 }
@@ -42,35 +43,35 @@ struct StoredBatch {
 #[utoipa::path(
     post, path = "/v1/events", tag = "events", request_body = NewEvent,
     params(("Idempotency-Key" = Option<String>, Header)),
-    responses((status = 202, description = "Stored", body = Stored)),
+    responses((status = 202, description = "Stored", body = Created)),
 )]
 async fn send_event(
     api: State,
     _: Producer,
     envelope: Envelope,
     body: LargeBody,
-) -> Result<(StatusCode, Json<Stored>)> {
+) -> Result<(StatusCode, Json<Created>)> {
     let mut event: NewEvent = body.parse()?;
     event.idempotency_key = envelope.key_with(event.idempotency_key)?;
-    Ok((StatusCode::ACCEPTED, Json(Stored { id: api.app.publish(event, envelope.trace).await? })))
+    Ok((StatusCode::ACCEPTED, Json(Created { id: api.app.publish(event, envelope.trace).await? })))
 }
 
 /// Stores a batch of events: all of them, or none.
 #[utoipa::path(
     post, path = "/v1/events/batch", tag = "events", request_body = Batch,
-    responses((status = 202, description = "Stored", body = StoredBatch)),
+    responses((status = 202, description = "Stored", body = CreatedBatch)),
 )]
 async fn send_events(
     api: State,
     _: Producer,
     envelope: Envelope,
     body: LargeBody,
-) -> Result<(StatusCode, Json<StoredBatch>)> {
+) -> Result<(StatusCode, Json<CreatedBatch>)> {
     if envelope.idempotency_key.is_some() {
         return Err(Error::invalid("Idempotency-Key", "in a batch, give each event its own idempotency_key"));
     }
     let ids = api.app.publish_all(body.parse::<Batch>()?.events, envelope.trace).await?;
-    Ok((StatusCode::ACCEPTED, Json(StoredBatch { ids })))
+    Ok((StatusCode::ACCEPTED, Json(CreatedBatch { ids })))
 }
 
 /// Lists events, newest first.

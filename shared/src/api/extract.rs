@@ -1,95 +1,24 @@
-//! The parts of a request, each refused with a problem document if it is wrong.
+//! The parts of a request's head, each refused with a problem document if it is wrong.
 
 use std::{str::FromStr, sync::Arc, time::Duration};
 
 use axum::{
-    extract::{FromRequest, FromRequestParts, Path, Request},
-    http::{HeaderMap, header::CONTENT_ENCODING, request::Parts},
+    extract::{FromRequestParts, Path},
+    http::{HeaderMap, request::Parts},
 };
-use futures::StreamExt;
-use serde::{Deserialize, de::DeserializeOwned};
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::{Instant, timeout},
-};
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use super::Api;
 use crate::{
     error::{Error, Result},
     id::Label,
-    json::{self, PAYLOAD_LIMIT, REQUEST_LIMIT, brief, field_at},
+    json::{brief, field_at},
     telemetry::TraceParent,
 };
 
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// API Gateway gives up after 29 s.
 const LONGEST_CALL: Duration = Duration::from_secs(20);
-/// Settings and lists of ids take many times their size once they are parsed.
-const SMALL_BODY: usize = 128 * 1024;
-/// Room for any one payload. It is all that a caller with no key may send, so such callers never hold [`ROOM`].
-pub(super) const ONE_PAYLOAD: usize = 2 * PAYLOAD_LIMIT;
-
-/// Bytes of the bodies over [`ONE_PAYLOAD`] that a process holds at once. The rest wait in their sockets.
-static ROOM: Semaphore = Semaphore::const_new(6 * REQUEST_LIMIT);
-
-/// A request's body. Its content type is not looked at, so `curl -d` works.
-pub(crate) struct Body<const LIMIT: usize = SMALL_BODY> {
-    pub bytes: Vec<u8>,
-    room: Option<SemaphorePermit<'static>>,
-}
-/// The body of a request that carries payloads, which stay bytes.
-pub(crate) type LargeBody = Body<REQUEST_LIMIT>;
-
-impl<const LIMIT: usize> Body<LIMIT> {
-    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        json::parse(&self.bytes)
-    }
-
-    pub(super) fn into_large(self) -> LargeBody {
-        Body { bytes: self.bytes, room: self.room }
-    }
-
-    /// For calls whose every field is optional.
-    pub fn parse_or_empty<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        json::parse(if self.bytes.trim_ascii().is_empty() { b"{}" } else { &self.bytes })
-    }
-}
-
-impl<S: Sync, const LIMIT: usize> FromRequest<S> for Body<LIMIT> {
-    type Rejection = Error;
-
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
-        if request.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-            return Err(Error::Malformed("Content-Encoding: send the body uncompressed".into()));
-        }
-        let most = http_body::Body::size_hint(request.body()).upper().map_or(LIMIT, |size| LIMIT.min(size as usize));
-        let (mut chunks, mut body) = (request.into_body().into_data_stream(), Self { bytes: Vec::new(), room: None });
-        let read = async {
-            while let Some(chunk) = chunks.next().await {
-                let chunk = chunk.map_err(|cause| Error::Malformed(format!("body: {cause}")))?;
-                let length = body.bytes.len() + chunk.len();
-                if length > LIMIT {
-                    // Most clients finish writing before they read, and would see only a broken pipe.
-                    let _ =
-                        timeout(Duration::from_millis(500), async { while let Some(Ok(_)) = chunks.next().await {} })
-                            .await;
-                    return Err(Error::TooLarge { field: "body".into(), limit: LIMIT });
-                }
-                if length > ONE_PAYLOAD && body.room.is_none() {
-                    let busy = |_| Error::Unavailable("too many large requests are being read; send it again".into());
-                    body.room = timeout(BODY_TIMEOUT / 2, ROOM.acquire_many(most as u32)).await.map_err(busy)?.ok();
-                    body.bytes.reserve_exact(most.saturating_sub(body.bytes.len()));
-                }
-                body.bytes.extend_from_slice(&chunk);
-            }
-            Ok(())
-        };
-        timeout(BODY_TIMEOUT, read)
-            .await
-            .map_err(|_| Error::Malformed("body: it took over 30 s to arrive".into()))??;
-        Ok(body)
-    }
-}
 
 pub(super) struct Query<T>(pub T);
 

@@ -1,6 +1,7 @@
 //! The HTTP API. Handlers read a request, call the library and shape the answer; `docs/api.md` is their manual.
 
 mod access;
+mod body;
 mod dead_letters;
 mod endpoints;
 mod events;
@@ -8,6 +9,9 @@ mod extract;
 mod jobs;
 mod operations;
 mod problem;
+mod processors;
+mod schedules;
+mod stream;
 mod tenants;
 
 use std::sync::{Arc, OnceLock};
@@ -30,8 +34,9 @@ use utoipa::{
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 pub(crate) use self::{
-    access::{Keys, bearer},
-    extract::{Body, Deadline, LargeBody},
+    access::{KeyDigests, bearer},
+    body::{Body, LargeBody},
+    extract::Deadline,
     problem::{Problem, with_problem_fallbacks},
 };
 use crate::{app::App, id::RecordId, outbound::Verifier};
@@ -39,7 +44,7 @@ use crate::{app::App, id::RecordId, outbound::Verifier};
 /// What every handler is given.
 pub(crate) struct Api {
     pub app: Arc<App>,
-    pub keys: Keys,
+    pub keys: KeyDigests,
     users: Option<Verifier>,
 }
 
@@ -55,7 +60,7 @@ type Routes = OpenApiRouter<Arc<Api>>;
 struct Document;
 
 #[derive(Serialize, ToSchema)]
-struct Stored {
+struct Created {
     id: RecordId,
 }
 
@@ -68,13 +73,17 @@ pub(crate) fn router(app: Arc<App>, pages: Router<Arc<Api>>) -> Router {
         .merge(dead_letters::routes())
         .merge(tenants::routes())
         .merge(jobs::routes())
+        .merge(processors::routes())
+        .merge(schedules::routes())
         .merge(operations::routes())
+        .merge(stream::routes())
         .split_for_parts();
     let (document, text) = (Arc::new(document), Arc::new(OnceLock::new()));
     let describe =
         async move || ([(CONTENT_TYPE, "application/json")], text.get_or_init(|| complete(&document)).clone());
     let config = &app.backend.config;
-    let (keys, users, cors) = (Keys::new(config), config.users.clone().map(Verifier::new), cors(&config.cors_origins));
+    let (keys, users, cors) =
+        (KeyDigests::new(config), config.users.clone().map(Verifier::new), cors(&config.cors_origins));
     let router = with_problem_fallbacks(router.route("/openapi.json", get(describe)).merge(pages));
     let router = router.with_state(Arc::new(Api { app, keys, users }));
     cors.into_iter().fold(router, Router::layer)

@@ -8,7 +8,8 @@ use utoipa_axum::routes;
 use super::{
     Routes, State,
     access::Operator,
-    extract::{Body, Deadline, Id},
+    body::Body,
+    extract::{Deadline, Id},
 };
 use crate::{
     error::{Error, Result},

@@ -1,12 +1,16 @@
 //! Bullhook put together, with one method for each thing that a trigger or a program can ask of it.
 
 mod messages;
+mod redrive;
+mod spill;
+mod work;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::messages::Receipt;
 use crate::{
     backend::Backend,
     bulk::Replayed,
@@ -17,18 +21,13 @@ use crate::{
     id::{Kind, RecordId},
     intake::{self, Accepted, FollowUp},
     jobs::{self, Asker, JobStatus, Jobs, NewJob, Processors, Schedules},
-    queue::WorkerPlan,
-    shift::{self, ShiftReport, Trigger},
     stats::Monitor,
     store::{self, DELIVERY_BYTES},
     telemetry::TraceParent,
-    time::MINUTE,
     upkeep::Upkeep,
     vault::Vault,
     webhooks::{BATCH_LIMIT, Endpoint, EndpointChange, NewEvent, Webhooks},
 };
-
-const UPKEEP_EVERY: Duration = Duration::from_secs(2);
 
 /// A deployment's job queue and webhook sender. Make one for a process; it connects to Redis on first use.
 pub struct App {
@@ -105,29 +104,13 @@ impl App {
         self.webhooks.registry.create(None, settings).await
     }
 
-    /// Does the upkeep, and works until nothing is due or the deadline is near.
-    pub async fn drain(&self, deadline: Instant) -> Result<ShiftReport> {
-        // First what can make work due, so that this shift sees it.
-        Box::pin(self.upkeep.mend()).await?;
-        let upkeep = async {
-            self.monitor.record(true).await?;
-            self.upkeep.tidy(Instant::now() + (deadline - Instant::now()) / 2).await
-        };
-        let (report, upkeep) = tokio::join!(self.shift(Trigger::Drain { deadline }), Box::pin(upkeep));
-        upkeep.and(report)
-    }
-
     /// Puts dead letters back to pending, for as long as the deadline allows.
     pub async fn replay(&self, request: &Replay, deadline: Instant) -> Result<Replayed> {
-        match request.of_broker()? {
-            Some(dry_run) => Box::pin(self.redrive(dry_run, deadline)).await,
-            None => Box::pin(self.dead_letters.replay(None, request, deadline)).await,
+        if request.is_for_broker()? {
+            Box::pin(self.redrive(request.dry_run, deadline)).await
+        } else {
+            Box::pin(self.dead_letters.replay(None, request, deadline)).await
         }
-    }
-
-    /// Works, and does the upkeep, until [`App::stop`].
-    pub async fn work(&self) -> Result<()> {
-        self.shift(Trigger::Resident).await.map(drop)
     }
 
     /// Tells shifts to take no more work, and to hand back what they cannot finish within a few seconds.
@@ -152,15 +135,6 @@ impl App {
         trace: Option<TraceParent>,
     ) -> Result<RecordId> {
         self.store_one(self.jobs.accept(job, asker, trace)?).await
-    }
-
-    pub(crate) fn worker_plans(&self) -> Vec<WorkerPlan> {
-        [self.webhooks.courier.plan(), self.schedules.plan()].into_iter().chain(self.jobs.plans()).collect()
-    }
-
-    pub(crate) fn close_idle_connections(&self) {
-        self.webhooks.courier.close_idle();
-        self.jobs.close_idle();
     }
 
     async fn store_one(&self, request: Accepted) -> Result<RecordId> {
@@ -196,34 +170,6 @@ impl App {
         match &**requests {
             [job] if job.id.kind() == Kind::Job => self.jobs.add(job).await,
             _ => self.webhooks.publisher.publish(requests).await,
-        }
-    }
-
-    /// A shift that lasts does the upkeep as it goes: under load, history grows faster than a drain a minute could drop it.
-    async fn shift(&self, trigger: Trigger) -> Result<ShiftReport> {
-        let upkeep = async {
-            let mut next_heartbeat = Instant::now();
-            loop {
-                let is_heartbeat = trigger == Trigger::Resident && Instant::now() >= next_heartbeat;
-                if !is_heartbeat {
-                    sleep(UPKEEP_EVERY).await;
-                }
-                let chores = async {
-                    self.upkeep.mend().await?;
-                    self.monitor.record(is_heartbeat).await?;
-                    self.upkeep.tidy(Instant::now() + UPKEEP_EVERY).await
-                };
-                if let Err(cause) = chores.await {
-                    tracing::debug!(%cause, "upkeep interrupted");
-                }
-                if is_heartbeat {
-                    next_heartbeat = Instant::now() + MINUTE;
-                }
-            }
-        };
-        tokio::select! {
-            report = Box::pin(shift::work(self, trigger)) => report,
-            never = Box::pin(upkeep) => never,
         }
     }
 }

@@ -28,12 +28,15 @@ pub(crate) struct Ticket {
     /// The slot that it has and has not used, or 0.
     pub booked: i64,
     pub is_alone: bool,
+    /// If above 0, it asks nothing: it has used that slot, and left this late.
+    pub lag: i64,
 }
 
 /// `webhooks/lua/start.lua` says what each means.
 pub(crate) enum Answer {
     Send(Turn),
     Wait(Timestamp),
+    Noted,
     Park,
     Suspect,
     Superseded,
@@ -64,8 +67,6 @@ pub(crate) struct Report {
     tenant: Tenant,
     size: usize,
     due: i64,
-    /// How long the request waited for its connection.
-    pub lag: i64,
     /// Empty unless the receiver failed.
     pub code: String,
     pub retry_in: i64,
@@ -73,6 +74,12 @@ pub(crate) struct Report {
     pub is_probe: bool,
     /// Of the settings that it was sent by.
     pub revision: u64,
+    /// The one that it used, or 0.
+    pub slot: i64,
+    /// How long the request waited for its connection.
+    pub lag: i64,
+    /// The receiver closes a connection after one request.
+    pub closes: bool,
     /// Empty if no attempt is spent.
     #[serde(skip)]
     pub sealed_attempt: Vec<u8>,
@@ -80,7 +87,7 @@ pub(crate) struct Report {
 
 impl Ticket {
     pub fn for_job(job: &ActiveJob) -> Self {
-        Self { job_id: job.id().into(), holder: job.start_number(), booked: 0, is_alone: false }
+        Self { job_id: job.id().into(), holder: job.start_number(), booked: 0, is_alone: false, lag: 0 }
     }
 }
 
@@ -95,14 +102,20 @@ impl Report {
             tenant: of.header.tenant.clone(),
             size: of.header.size,
             due: of.delivery.place.0,
-            lag: 0,
             code: String::new(),
             retry_in: 0,
             retry_after: 0,
             is_probe: false,
             revision: 0,
+            slot: 0,
+            lag: 0,
+            closes: false,
             sealed_attempt: Vec::new(),
         }
+    }
+
+    pub fn retry_wait(&self) -> Duration {
+        Duration::from_micros(self.retry_in as u64)
     }
 
     pub fn after(self, wait: Duration) -> Self {
@@ -130,8 +143,8 @@ impl Booth {
     /// `policy` goes to the script's `settle`.
     pub fn new(backend: Arc<Backend>, script: &'static Script, policy: serde_json::Value) -> Self {
         let clock = Arc::new(RedisClock::new());
-        let counter = Arc::new(Counter { backend, script, policy, clock: clock.clone() });
-        Self { clock, words: Batcher::new(BATCH, move |words| exchange(counter.clone(), words)) }
+        let channel = Arc::new(Channel { backend, script, policy, clock: clock.clone() });
+        Self { clock, words: Batcher::new(BATCH, move |words| exchange(channel.clone(), words)) }
     }
 
     /// With `read`, the record comes too, as it is just after the answer.
@@ -148,15 +161,15 @@ impl Booth {
     }
 }
 
-struct Counter {
+struct Channel {
     backend: Arc<Backend>,
     script: &'static Script,
     policy: serde_json::Value,
     clock: Arc<RedisClock>,
 }
 
-async fn exchange(counter: Arc<Counter>, words: Vec<Word>) -> Result<Vec<Reply>> {
-    let Counter { backend, script, policy, clock } = &*counter;
+async fn exchange(channel: Arc<Channel>, words: Vec<Word>) -> Result<Vec<Reply>> {
+    let Channel { backend, script, policy, clock } = &*channel;
     let (mut reports, mut tickets, mut reads) = (Vec::new(), Vec::new(), Vec::new());
     for word in &words {
         match word {
@@ -215,6 +228,7 @@ impl Ruling {
         Some(match verdict.as_str() {
             "send" => Answer::Send(Turn { slot: Timestamp(slot), expires, is_probe, revision }),
             "wait" => Answer::Wait(Timestamp(slot)),
+            "noted" => Answer::Noted,
             "park" => Answer::Park,
             "suspect" => Answer::Suspect,
             "superseded" => Answer::Superseded,

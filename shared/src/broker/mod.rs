@@ -42,11 +42,12 @@ pub(crate) trait Broker: Send + Sync {
     /// Copies a message to the dead-letter queue. False if none is set.
     fn bury<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<bool>>;
 
-    /// Takes some of the dead-letter queue's messages, which stay hidden until they are settled.
+    /// Takes some of the dead-letter queue's messages, which stay hidden until they are deleted or released.
     fn take_dead(&self) -> BoxFuture<'_, Result<Vec<Message>>>;
 
-    /// Deletes a dead message, or puts it back.
-    fn settle_dead<'a>(&'a self, message: &'a Message, is_stored: bool) -> BoxFuture<'a, Result<()>>;
+    fn delete_dead<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<()>>;
+
+    fn release_dead<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<()>>;
 
     /// How many messages it holds, dead ones too, if it can say.
     fn backlog(&self) -> BoxFuture<'_, Result<Option<u64>>>;

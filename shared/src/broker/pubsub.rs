@@ -137,12 +137,16 @@ impl Broker for PubSub {
         })
     }
 
-    fn settle_dead<'a>(&'a self, message: &'a Message, is_stored: bool) -> BoxFuture<'a, Result<()>> {
-        let (verb, body) = match is_stored {
-            true => ("acknowledge", json!({ "ackIds": [message.receipt] })),
-            false => ("modifyAckDeadline", json!({ "ackIds": [message.receipt], "ackDeadlineSeconds": 0 })),
-        };
-        Box::pin(async move { self.call(self.dead_subscription()?, verb, body).await.map(|IgnoredAny| ()) })
+    fn delete_dead<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<()>> {
+        let body = json!({ "ackIds": [message.receipt] });
+        Box::pin(async move { self.call(self.dead_subscription()?, "acknowledge", body).await.map(|IgnoredAny| ()) })
+    }
+
+    fn release_dead<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<()>> {
+        let body = json!({ "ackIds": [message.receipt], "ackDeadlineSeconds": 0 });
+        Box::pin(
+            async move { self.call(self.dead_subscription()?, "modifyAckDeadline", body).await.map(|IgnoredAny| ()) },
+        )
     }
 
     /// Only Cloud Monitoring knows.

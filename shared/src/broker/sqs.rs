@@ -99,11 +99,12 @@ impl Broker for Sqs {
         })
     }
 
-    fn settle_dead<'a>(&'a self, message: &'a Message, is_stored: bool) -> BoxFuture<'a, Result<()>> {
+    fn release_dead<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.hide(self.dead_url()?, message, 0).await })
+    }
+
+    fn delete_dead<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            if !is_stored {
-                return self.hide(self.dead_url()?, message, 0).await;
-            }
             let request =
                 self.client().await.delete_message().queue_url(self.dead_url()?).receipt_handle(&message.receipt);
             request.send().await.map(drop).map_err(unavailable)
@@ -142,7 +143,7 @@ fn unavailable(cause: impl std::error::Error + 'static) -> Error {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_message_comes_back_soon_at_first_and_outlasts_twelve_hours() {
+    fn a_message_comes_back_soon_at_first_and_outlasts_a_day() {
         assert!((1..=100).map(super::seconds_hidden).all(|seconds| seconds <= 20));
         assert!((1..1000).map(super::seconds_hidden).sum::<u32>() > 24 * 3600);
     }

@@ -2,6 +2,7 @@
 
 mod cloud;
 mod jobs;
+mod processor;
 mod redis;
 mod source;
 
@@ -23,7 +24,7 @@ pub(crate) use self::redis::{RedisTarget, Topology};
 use self::source::Setting;
 use self::{cloud::Invokers, jobs::JobsConfig};
 pub use self::{
-    jobs::{Backoff, Growth, ProcessorSettings},
+    processor::{Backoff, Growth, ProcessorSettings},
     source::Settings,
 };
 use crate::{
@@ -59,11 +60,20 @@ pub struct Config {
     pub(crate) invokers: Option<Invokers>,
     pub(crate) users: Option<Issuer>,
     pub(crate) cors_origins: Vec<String>,
+    pub(crate) host: Host,
     pub(crate) listen: SocketAddr,
     /// Whether `PORT` is set.
     pub(crate) has_port: bool,
     pub(crate) log_filter: LogFilter,
     pub(crate) log_dialect: Dialect,
+}
+
+/// What runs this process.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Host {
+    Lambda,
+    CloudRun,
+    Other,
 }
 
 impl Config {
@@ -72,12 +82,16 @@ impl Config {
         const NEW_KEY: &str = "$(openssl rand -hex 32)";
         let setting = |name, example| settings.get(name, example);
         let defaulted = |name, default| settings.get(name, default).or_example();
-        let on_cloud_run = settings.text("K_SERVICE").is_some();
+        let host = match (settings.text("AWS_LAMBDA_RUNTIME_API"), settings.text("K_SERVICE")) {
+            (Some(_), _) => Host::Lambda,
+            (None, Some(_)) => Host::CloudRun,
+            (None, None) => Host::Other,
+        };
         Ok(Self {
             api_keys: setting("BULLHOOK_API_KEY", NEW_KEY).required_keys()?,
             send_keys: setting("BULLHOOK_SEND_KEY", NEW_KEY).keys()?,
             encryption_keys: setting("BULLHOOK_ENCRYPTION_KEY", NEW_KEY).required_keys()?,
-            redis: redis_target(settings)?,
+            redis: RedisTarget::new(settings)?,
             namespace: namespace(defaulted("BULLHOOK_NAMESPACE", "bullhook"))?,
             allowed_networks: setting("BULLHOOK_ALLOW_NETWORKS", "10.0.0.0/8,127.0.0.1/32").list_with(network)?,
             receiver_ca: certificates(setting("BULLHOOK_CA_FILE", "ca.pem"), setting("BULLHOOK_CA_PEM", PEM))?,
@@ -94,51 +108,23 @@ impl Config {
             invokers: cloud::invokers(settings)?,
             users: cloud::users(settings)?,
             cors_origins: setting("BULLHOOK_CORS_ORIGINS", "https://app.example.com").list_with(origin)?,
+            host,
             listen: SocketAddr::new(
-                defaulted("BULLHOOK_BIND", if on_cloud_run { "0.0.0.0" } else { "127.0.0.1" }).required()?,
+                defaulted("BULLHOOK_BIND", if host == Host::CloudRun { "0.0.0.0" } else { "127.0.0.1" }).required()?,
                 defaulted("PORT", "8080").required()?,
             ),
             has_port: settings.text("PORT").is_some(),
             log_filter: defaulted("BULLHOOK_LOG", "info").required()?,
-            log_dialect: if on_cloud_run {
-                Dialect::Google { project: settings.text("GOOGLE_CLOUD_PROJECT").map(Into::into) }
-            } else if settings.text("AWS_LAMBDA_RUNTIME_API").is_some() {
-                Dialect::Aws
-            } else {
-                Dialect::Plain
+            log_dialect: match host {
+                Host::Lambda => Dialect::Aws,
+                Host::CloudRun => Dialect::Google { project: settings.text("GOOGLE_CLOUD_PROJECT").map(Into::into) },
+                Host::Other => Dialect::Plain,
             },
         })
     }
 }
 
 const PEM: &str = "\"$(cat ca.pem)\"";
-
-fn redis_target(settings: &Settings) -> Result<RedisTarget> {
-    let url = settings.get("REDIS_URL", "redis://127.0.0.1:6379");
-    let host = settings.get("REDIS_HOST", "127.0.0.1");
-    let mut target: RedisTarget = if url.text.is_none() && host.text.is_some() {
-        let port: u16 = settings.get("REDIS_PORT", "6379").or_example().required()?;
-        let name = host.parse_with(|name| name.parse::<IpAddr>().map(ip_host).or_else(|_| url::Host::parse(name)))?;
-        format!("redis://{}:{port}", name.ok_or_else(|| host.missing())?).parse().map_err(|cause| host.wrong(cause))?
-    } else {
-        url.required()?
-    };
-    if let Some(password) = settings.text("REDIS_PASSWORD") {
-        target.password = Some(password.into());
-    }
-    target.ca = certificates(settings.get("REDIS_CA_FILE", "ca.pem"), settings.get("REDIS_CA_PEM", PEM))?;
-    if target.ca.is_some() && !target.tls {
-        return Err(settings.get("REDIS_URL", "rediss://redis.internal:6379").wrong("with a CA it must use rediss://"));
-    }
-    Ok(target)
-}
-
-fn ip_host(address: IpAddr) -> url::Host {
-    match address {
-        IpAddr::V4(address) => url::Host::Ipv4(address),
-        IpAddr::V6(address) => url::Host::Ipv6(address),
-    }
-}
 
 fn namespace(setting: Setting) -> Result<String> {
     let name: String = setting.required()?;

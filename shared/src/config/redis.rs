@@ -1,9 +1,12 @@
 //! Where Redis is: one server, a cluster or a set of sentinels.
 
-use std::str::FromStr;
+use std::{net::IpAddr, str::FromStr};
 
 use percent_encoding::percent_decode_str;
 use secrecy::SecretString;
+
+use super::{PEM, Settings, certificates};
+use crate::error::Result;
 
 /// A parsed `REDIS_URL`.
 #[derive(Clone, Debug)]
@@ -23,6 +26,33 @@ pub(crate) enum Topology {
     Single,
     Cluster,
     Sentinel { master: String },
+}
+
+impl RedisTarget {
+    pub(super) fn new(settings: &Settings) -> Result<Self> {
+        let url = settings.get("REDIS_URL", "redis://127.0.0.1:6379");
+        let host = settings.get("REDIS_HOST", "127.0.0.1");
+        let mut target: Self = if url.text.is_none() && host.text.is_some() {
+            let port: u16 = settings.get("REDIS_PORT", "6379").or_example().required()?;
+            let name =
+                host.parse_with(|name| name.parse::<IpAddr>().map(ip_host).or_else(|_| url::Host::parse(name)))?;
+            format!("redis://{}:{port}", name.ok_or_else(|| host.missing())?)
+                .parse()
+                .map_err(|cause| host.wrong(cause))?
+        } else {
+            url.required()?
+        };
+        if let Some(password) = settings.text("REDIS_PASSWORD") {
+            target.password = Some(password.into());
+        }
+        target.ca = certificates(settings.get("REDIS_CA_FILE", "ca.pem"), settings.get("REDIS_CA_PEM", PEM))?;
+        if target.ca.is_some() && !target.tls {
+            return Err(settings
+                .get("REDIS_URL", "rediss://redis.internal:6379")
+                .wrong("with a CA it must use rediss://"));
+        }
+        Ok(target)
+    }
 }
 
 /// The `url` crate takes one host, and no `/`, `?` or `#` in a password. No error quotes the text, which holds one.
@@ -66,6 +96,13 @@ impl FromStr for RedisTarget {
                 database.parse().map_err(|_| "the database must be 0 to 255")?
             },
         })
+    }
+}
+
+fn ip_host(address: IpAddr) -> url::Host {
+    match address {
+        IpAddr::V4(address) => url::Host::Ipv4(address),
+        IpAddr::V6(address) => url::Host::Ipv6(address),
     }
 }
 

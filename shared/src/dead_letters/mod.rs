@@ -2,7 +2,7 @@
 
 mod replay;
 
-use std::sync::Arc;
+use std::{collections::HashSet, fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -14,7 +14,7 @@ use crate::{
     error::{Error, Result},
     id::{DeliveryId, EndpointId, Kind, Lane, RecordId, Tenant},
     jobs::Jobs,
-    store::{Attempt, Cursor, Page, Record, Script, State, Window},
+    store::{Attempt, Cursor, Keys, Page, Record, Script, State, Window},
     time::Timestamp,
     upkeep::Upkeep,
     webhooks::Webhooks,
@@ -95,6 +95,11 @@ impl Filter {
         let lane = endpoint.as_ref().map(EndpointId::lane).or_else(|| processor.clone());
         Ok(Self { tenant: Tenant::within(owner, tenant.clone())?, lane, kind: owner.map(|_| Kind::Event) })
     }
+
+    /// Its tenant's dead letters, or everyone's.
+    fn tenants_index(&self, keys: &Keys) -> String {
+        self.tenant.as_ref().map_or_else(|| keys.dead(), |tenant| keys.tenant_dead(tenant))
+    }
 }
 
 impl DeadLetters {
@@ -144,13 +149,14 @@ impl DeadLetters {
                 }
             }
         }
-        let index = filter.tenant.as_ref().map_or_else(|| store.keys.dead(), |tenant| store.keys.tenant_dead(tenant));
-        self.keep_members(&index, filter, ids).await
+        let mut seen = HashSet::new();
+        ids.retain(|id| seen.insert(id.clone()));
+        self.keep_members(&filter.tenants_index(&store.keys), filter, ids).await
     }
 
     async fn page(&self, filter: &Filter, window: &Window) -> Result<Page<DeliveryId>> {
         let (store, keys) = (&self.backend.store, &self.backend.store.keys);
-        let tenants = filter.tenant.as_ref().map_or_else(|| keys.dead(), |tenant| keys.tenant_dead(tenant));
+        let tenants = filter.tenants_index(keys);
         let page_of = async |index: &str| {
             let Page { data, next_cursor } = store.page(index, window).await?;
             Ok(Page { data: self.keep_members(&tenants, filter, data).await?, next_cursor })
@@ -203,7 +209,25 @@ enum Name {
     Record(RecordId),
 }
 
-impl std::str::FromStr for Name {
+impl Name {
+    fn covers(&self, delivery: &DeliveryId) -> bool {
+        match self {
+            Self::Delivery(id) => id == delivery,
+            Self::Record(id) => *id == delivery.record,
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Delivery(id) => id.fmt(f),
+            Self::Record(id) => id.fmt(f),
+        }
+    }
+}
+
+impl FromStr for Name {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {

@@ -36,29 +36,24 @@ pub struct Replay {
     broker: bool,
     /// Only count them.
     #[serde(default)]
-    dry_run: bool,
+    pub(crate) dry_run: bool,
     /// The `next_cursor` of an answer that stopped short.
     #[schema(value_type = Option<String>)]
     cursor: Option<ReplayCursor>,
 }
 
 impl Replay {
-    /// If it is for the broker's dead-letter queue: whether it is a dry run.
-    pub(crate) fn of_broker(&self) -> Result<Option<bool>> {
-        match self {
-            Self { broker: false, .. } => Ok(None),
-            Self {
-                ids: None,
-                tenant: None,
-                endpoint_id: None,
-                processor: None,
-                since: None,
-                until: None,
-                dry_run,
-                ..
-            } => Ok(Some(*dry_run)),
-            _ => Err(Error::invalid("broker", "its messages cannot be filtered")),
+    pub(crate) fn is_for_broker(&self) -> Result<bool> {
+        let Self { ids, tenant, endpoint_id, processor, since, until, .. } = self;
+        let has_filter = ids.is_some()
+            || tenant.is_some()
+            || endpoint_id.is_some()
+            || processor.is_some()
+            || since.or(*until).is_some();
+        if self.broker && has_filter {
+            return Err(Error::invalid("broker", "its messages cannot be filtered"));
         }
+        Ok(self.broker)
     }
 }
 
@@ -74,7 +69,11 @@ impl DeadLetters {
             if *all || has_times {
                 return Err(Error::invalid("ids", "they cannot go with all, since or until"));
             }
-            return self.revive(&self.find(&filter, &check_ids("ids", ids)?).await?, *dry_run).await;
+            let names = check_ids("ids", ids)?;
+            let dead = self.find(&filter, &names).await?;
+            let unmatched =
+                names.iter().filter(|name| !dead.iter().any(|id| name.covers(id))).map(Name::to_string).collect();
+            return Ok(Replayed { unmatched, ..self.revive(&dead, *dry_run).await? });
         }
         if !(*all || has_times || tenant.is_some() || filter.lane.is_some()) {
             return Err(Error::invalid(
@@ -107,12 +106,15 @@ impl DeadLetters {
     }
 
     async fn revive(&self, dead: &[DeliveryId], dry_run: bool) -> Result<Replayed> {
-        let mut replayed = 0;
-        for page in dead.chunks(500).filter(|_| !dry_run) {
+        let mut done = Replayed { matched: dead.len(), ..Replayed::default() };
+        if dry_run {
+            return Ok(done);
+        }
+        for page in dead.chunks(500) {
             let (jobs, events): (Vec<_>, Vec<_>) = page.iter().cloned().partition(|id| id.record.kind() == Kind::Job);
-            replayed += self.webhooks.pacer.rerun(Rerun::Replay, &events).await? + self.jobs.replay(&jobs).await?;
+            done.replayed += self.webhooks.pacer.rerun(Rerun::Replay, &events).await? + self.jobs.replay(&jobs).await?;
             self.upkeep.clear_litter().await?;
         }
-        Ok(Replayed { matched: dead.len(), replayed, next_cursor: None })
+        Ok(done)
     }
 }

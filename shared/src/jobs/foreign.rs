@@ -16,7 +16,7 @@ use crate::{
     config::ProcessorSettings,
     error::Result,
     id::Tenant,
-    queue::{ActiveJob, QueueName, Stored, Verdict, WorkerPlan},
+    queue::{ActiveJob, ForeignJob, QueueName, Verdict, WorkerPlan},
     store::persist,
     telemetry::JobLog,
     time::{Timestamp, YEAR},
@@ -64,10 +64,10 @@ async fn handle(backend: &Backend, registry: &Registry, queue: &QueueName, job: 
         Ok(Verdict::Fail(reason))
     };
     let (data, options) = match persist(|| backend.queues.stored(queue, &job)).await? {
-        Stored::Readable { data, options } => (data, options),
-        Stored::Void => return Ok(Verdict::Complete),
-        Stored::NotYet => return Ok(Verdict::HandBack),
-        Stored::Unreadable(cause) => {
+        ForeignJob::Readable { data, options } => (data, options),
+        ForeignJob::Void => return Ok(Verdict::Complete),
+        ForeignJob::NotYet => return Ok(Verdict::HandBack),
+        ForeignJob::Unreadable(cause) => {
             return fail("unreadable", format!("Bullhook cannot read this job's options: {cause}"));
         }
     };

@@ -1,6 +1,6 @@
 //! What a worker does with one job of a processor's queue.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use super::{
     Job,
@@ -82,7 +82,8 @@ impl Handler {
                 }
                 Answer::Dead => return Ok(Verdict::Fail(record.delivery.cause)),
                 Answer::Superseded => return Ok(Verdict::Leave),
-                _ => return Ok(Verdict::Complete),
+                Answer::Finished | Answer::Cancelled => return Ok(Verdict::Complete),
+                Answer::Wait(_) | Answer::Noted | Answer::Park => unreachable!("jobs do not pass the gate"),
             }
         }
     }
@@ -99,13 +100,10 @@ impl Handler {
         let ran = job.in_time(self.run(run, record, &terms)).await;
         let log = job_log(id.as_str(), &record.header, record.attempt(), record.trace.as_ref());
         let plain = |state| Report::plain(ticket, record, state);
-        let ran = match ran {
-            Some(Ok(ran)) => ran,
-            unspent => {
-                self.booth.tell(&Arc::new(plain(State::Waiting))).await?;
-                return unspent.transpose().map(|_| Some(Verdict::HandBack));
-            }
-        };
+        if !matches!(ran, Some(Ok(_))) {
+            self.booth.tell(&Arc::new(plain(State::Waiting))).await?;
+        }
+        let Some(ran) = ran.transpose()? else { return Ok(Some(Verdict::HandBack)) };
 
         let tries = record.delivery.tries + 1;
         let mut report = match &ran.ending {
@@ -122,8 +120,10 @@ impl Handler {
         }
         let seal = |attempt| self.backend.vault.seal_json(id.as_str(), &attempt);
         report.sealed_attempt = ran.attempt(record.attempt()).map(seal).unwrap_or_default();
-        let (report, wait) = (Arc::new(report), |report: &Report| Duration::from_micros(report.retry_in as u64));
-        if !self.booth.tell(&report).await? {
+        let report = Arc::new(report);
+        // A report does not count a second time if its reply was lost, and asking again would skip the wait. BullMQ
+        // refuses to move the job if it is really another's by now.
+        if !self.booth.tell(&report).await? && report.state != State::Waiting {
             return Ok(None);
         }
         Ok(Some(match (report.state, &ran.ending) {
@@ -136,11 +136,11 @@ impl Handler {
                 Verdict::Fail(report.code.clone())
             }
             (_, Ending::Snooze(_)) => {
-                log.snoozed(wait(&report));
-                job.postpone(Timestamp::now() + wait(&report)).await.map(|()| Verdict::Leave)?
+                log.snoozed(report.retry_wait());
+                job.postpone(Timestamp::now() + report.retry_wait()).await.map(|()| Verdict::Leave)?
             }
             _ => {
-                log.retrying(wait(&report));
+                log.retrying(report.retry_wait());
                 Verdict::Retry(report.code.clone())
             }
         }))

@@ -4,21 +4,19 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderValue};
-use moka::future::Cache;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::value::{RawValue, to_raw_value};
 use url::Url;
 
-use super::runner::{Ending, Engine, RawJob};
+use super::{
+    ProcessorSecret,
+    runner::{Ending, Engine, RawJob},
+};
 use crate::{
-    backend::Backend,
     error::Result,
-    json::PAYLOAD_LIMIT,
-    outbound::{Request, Sender, SigningSecret, SigningSecrets},
+    outbound::{Keep, Lag, Request, Sender},
     queue::Quarantine,
-    store::Place,
     telemetry::TraceParent,
-    time::Timestamp,
 };
 
 /// What cannot go in a header as it is, besides all that is not ASCII.
@@ -61,7 +59,8 @@ impl Engine for Http {
                 headers: &headers,
                 body: Box::<str>::from(job.arguments).into_boxed_bytes().into(),
                 timeout,
-                read_limit: PAYLOAD_LIMIT,
+                keep: Keep::Result,
+                lag: Lag::from_now(),
             };
             let reply = self.sender.send(request).await;
             let (status, response) = (reply.status.map(Into::into), reply.attempt(0).response);
@@ -79,53 +78,4 @@ impl Engine for Http {
 fn as_json(body: &[u8]) -> Box<RawValue> {
     let as_text = || to_raw_value(&(!body.is_empty()).then(|| String::from_utf8_lossy(body))).expect("plain text");
     serde_json::from_slice(body).unwrap_or_else(|_| as_text())
-}
-
-/// The deployment's secret for signing requests to HTTP processors. It is made on first use.
-pub(crate) struct ProcessorSecret {
-    backend: Arc<Backend>,
-    cached: Cache<(), Arc<SigningSecrets>>,
-}
-
-impl ProcessorSecret {
-    pub(super) fn new(backend: Arc<Backend>) -> Self {
-        Self { backend, cached: Cache::builder().time_to_live(Duration::from_secs(1)).build() }
-    }
-
-    pub async fn current(&self) -> Result<SigningSecret> {
-        Ok(self.change(|_| {}).await?.current)
-    }
-
-    pub async fn rotate(&self, grace: Duration) -> Result<SigningSecret> {
-        let next = SigningSecret::random();
-        self.change(|secrets| secrets.rotate(next.clone(), grace, Timestamp::now())).await?;
-        self.cached.invalidate(&()).await;
-        Ok(next)
-    }
-
-    async fn signing(&self) -> Result<Arc<SigningSecrets>> {
-        self.cached
-            .try_get_with((), async { self.change(|_| {}).await.map(Arc::new) })
-            .await
-            .map_err(Arc::unwrap_or_clone)
-    }
-
-    async fn change(&self, edit: impl Fn(&mut SigningSecrets)) -> Result<SigningSecrets> {
-        let Backend { store, vault, .. } = &*self.backend;
-        let place = Place::processor_secret(&store.keys);
-        loop {
-            let sealed = store.read(&place).await?;
-            let stored: Option<SigningSecrets> =
-                sealed.clone().map(|sealed| vault.open_json(&place.name, sealed)).transpose()?;
-            let mut secrets = stored.clone().unwrap_or_else(|| SigningSecrets::new(SigningSecret::random()));
-            edit(&mut secrets);
-            let is_unchanged = stored.is_some_and(|stored| stored.current == secrets.current);
-            if is_unchanged
-                || store.swap(&[(&place, &sealed.unwrap_or_default(), &vault.seal_json(&place.name, &secrets))]).await?
-                    == 1
-            {
-                return Ok(secrets);
-            }
-        }
-    }
 }

@@ -9,7 +9,7 @@ use crate::{
     config::Backoff,
     error::{Error, Result},
     id::{Kind, Label, Tenant},
-    intake::{Accepted, Request},
+    intake::{Accepted, Submission},
     json,
     store::Header,
     telemetry::TraceParent,
@@ -91,7 +91,7 @@ impl Jobs {
         };
         // As asked for, so that a repeat is still one after the processor's defaults have changed.
         let options = serde_json::to_string(&(job.retry, job.backoff, priority)).expect("plain JSON");
-        let mut accepted = self.backend.accept(Request {
+        let mut accepted = self.backend.accept(Submission {
             kind: Kind::Job,
             tenant: job.tenant.unwrap_or_default(),
             type_name: &job.processor,

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use tokio::sync::Semaphore;
 
 use super::{
-    Processor,
-    http::{Http, ProcessorSecret},
+    Processor, ProcessorSecret,
+    http::Http,
     runner::{Engine, Native, Runner},
 };
 use crate::{

@@ -8,7 +8,8 @@ use super::{Jobs, job::Terms, job_log};
 use crate::{
     error::{Error, Result},
     id::{DeliveryId, Kind, Label, Lane, RecordId, RunId, Tenant},
-    store::{Attempt, Cursor, Page, Record, RecordFilter, Script, State, Window},
+    search::Search,
+    store::{Attempt, Cursor, Packed, Page, Record, RecordFilter, Script, State, Window},
     time::Timestamp,
 };
 
@@ -81,15 +82,19 @@ impl Jobs {
 
     pub async fn list(&self, query: &JobQuery) -> Result<Page<JobStatus>> {
         let store = &self.backend.store;
-        let window = Window::new(query.since, query.until, query.cursor, query.limit)?;
-        let Page { data: ids, next_cursor } = if let Some(key) = &query.idempotency_key {
-            self.backend.find_by_key(Kind::Job, query.tenant.as_ref(), key, &window).await?
-        } else {
-            let index =
-                query.tenant.as_ref().map_or_else(|| store.keys.jobs(), |tenant| store.keys.tenant_jobs(tenant));
-            let (lane, state, search_time) = (query.processor.clone(), query.state, query.search_time);
-            store.find(&index, window, &RecordFilter { type_name: None, lane, state, search_time }).await?
+        let search = Search {
+            kind: Kind::Job,
+            tenant: query.tenant.as_ref(),
+            key: query.idempotency_key.as_ref(),
+            window: Window::new(query.since, query.until, query.cursor, query.limit)?,
+            filter: RecordFilter {
+                type_name: None,
+                lane: query.processor.clone(),
+                state: query.state,
+                search_time: query.search_time,
+            },
         };
+        let Page { data: ids, next_cursor } = self.backend.search(search).await?;
         // A result is no part of what `find` sizes a page by, so a list leaves results out.
         let mut data = Vec::new();
         for ids in ids.chunks(50) {
@@ -105,14 +110,15 @@ impl Jobs {
 
     pub async fn cancel(&self, id: &RecordId) -> Result<()> {
         let Record { header, deliveries, .. } = self.backend.store.record(id, Kind::Job, None).await?;
-        match self.backend.store.call(&CANCEL).arg((id, &header.type_name)).run::<Option<String>>().await?.as_deref() {
+        match self.backend.store.call(&CANCEL).arg((id, &header.type_name)).run::<Option<Packed<State>>>().await? {
             None => Err(Error::NotFound(id.to_string())),
-            Some("cancelled") => {
+            Some(Packed(State::Cancelled)) => {
                 job_log(id.as_str(), &header, deliveries.values().map(|job| job.attempts_made).sum::<u32>() + 1, None)
                     .cancelled();
                 Ok(())
             }
-            Some(state) => {
+            Some(Packed(state)) => {
+                let state = state.as_str();
                 Err(Error::Conflict(format!("{id} is {state}, and only a job that is yet to run can be cancelled")))
             }
         }

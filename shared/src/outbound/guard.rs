@@ -79,10 +79,15 @@ impl Guard {
         }
     }
 
-    fn keep_permitted(&self, mut addresses: Vec<SocketAddr>, is_secure: bool) -> Result<Vec<SocketAddr>, Failure> {
-        let mut refusal = None;
-        addresses.retain(|address| self.verdict(address.ip(), is_secure).map_err(|why| refusal = Some(why)).is_ok());
-        refusal.filter(|_| addresses.is_empty()).map_or(Ok(addresses), Err)
+    fn keep_permitted(&self, addresses: Vec<SocketAddr>, is_secure: bool) -> Result<Vec<SocketAddr>, Failure> {
+        let (mut permitted, mut refusal) = (Vec::new(), None);
+        for address in addresses {
+            match self.verdict(address.ip(), is_secure) {
+                Ok(()) => permitted.push(address),
+                Err(why) => refusal = Some(why),
+            }
+        }
+        refusal.filter(|_| permitted.is_empty()).map_or(Ok(permitted), Err)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Signed requests to receivers and HTTP processors.
 
-mod connector;
+mod client;
 mod failure;
 mod guard;
 mod identity;
@@ -13,101 +13,85 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use http::{HeaderMap, StatusCode, header};
+use http::{HeaderMap, StatusCode, Version, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
-use tower::BoxError;
 
 pub use self::signature::SigningSecret;
-use self::{
-    connector::{Connection, Connector},
-    pool::Pool,
-};
+use self::{client::Clients, pool::Pool};
 pub(crate) use self::{
-    failure::Failure, guard::Guard, identity::Verifier, request::Request, signature::SigningSecrets,
+    failure::Failure,
+    guard::Guard,
+    identity::Verifier,
+    request::{Keep, Lag, Request},
+    signature::SigningSecrets,
 };
 use crate::{
+    json::PAYLOAD_LIMIT,
     store::Attempt,
     time::{HOUR, MINUTE, Timestamp},
 };
 
-/// Once the status is known, a slow body cannot change the outcome.
-const BODY_PATIENCE: Duration = Duration::from_secs(1);
+const EXCERPT_PATIENCE: Duration = Duration::from_secs(1);
 const RETRY_AFTER_CAP: Duration = HOUR;
-/// How much of a reply the log of attempts keeps.
-pub(crate) const REPLY_KEPT: usize = 1024;
+const EXCERPT_BYTES: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Reply {
     pub began: Timestamp,
     pub duration: Duration,
-    /// How long the request waited for a new connection.
-    pub lag: Duration,
     pub status: Option<StatusCode>,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    /// Whether `body` is all of it.
+    /// For [`Keep::Result`], whether `body` is all of it.
     pub is_whole: bool,
+    /// The server said that it closes the connection.
+    pub closes: bool,
     pub failure: Option<Failure>,
 }
 
 pub(crate) struct Sender {
-    connector: Connector,
     pool: Pool,
 }
 
 impl Sender {
     /// `ca` holds PEM certificates to trust besides the system's. `sockets` bounds the connections kept for reuse.
     pub fn new(guard: Arc<Guard>, ca: Option<Vec<u8>>, sockets: usize) -> Self {
-        Self { connector: Connector::new(guard, ca), pool: Pool::new(sockets) }
+        Self { pool: Pool::new(Clients::new(guard, ca), sockets) }
     }
 
     pub async fn send(&self, request: Request<'_>) -> Reply {
-        let (started, mut reply) = (Instant::now(), Reply { began: Timestamp::now(), ..Reply::default() });
-        reply.failure = self.exchange(request, started, &mut reply).await.err();
+        let started = Instant::now();
+        let mut reply = Reply { began: Timestamp::now(), ..Reply::default() };
+        reply.failure = self.exchange(request, &mut reply).await.err();
         reply.duration = started.elapsed();
         reply
     }
 
     /// A frozen function must hold no sockets.
     pub fn close_idle(&self) {
-        self.pool.close_all();
+        self.pool.close_idle();
     }
 
-    async fn exchange(&self, request: Request<'_>, started: Instant, reply: &mut Reply) -> Result<(), Failure> {
-        let (timeout, read_limit, deadline) = (request.timeout, request.read_limit, started + request.timeout);
-        let sent = timeout_at(deadline, self.post(request, started, reply)).await;
-        let (response, connection) =
-            sent.map_err(|_| Failure::timeout(timeout))?.map_err(|error| Failure::of(&*error, timeout))?;
-        let (head, body) = response.into_parts();
+    async fn exchange(&self, request: Request<'_>, reply: &mut Reply) -> Result<(), Failure> {
+        let Request { url, timeout, keep, .. } = request;
+        let deadline = Instant::now() + timeout;
+        let client = self.pool.lease(url, timeout)?;
+        let request = request.signed(reply.began).map_err(|error| Failure::of(&error, timeout))?;
+        let sent = timeout_at(deadline, client.request(request)).await.map_err(|_| Failure::timeout(timeout))?;
+        let (head, body) = sent.map_err(|error| Failure::of(&error, timeout))?.into_parts();
+        reply.closes = match head.headers.get(header::CONNECTION) {
+            Some(wish) => wish.as_bytes().eq_ignore_ascii_case(b"close"),
+            None => head.version == Version::HTTP_10,
+        };
         (reply.status, reply.headers) = (Some(head.status), head.headers);
-        let patience = if read_limit > REPLY_KEPT { deadline } else { deadline.min(Instant::now() + BODY_PATIENCE) };
-        reply.is_whole = timeout_at(patience, read(body, &mut reply.body, read_limit)).await.unwrap_or(false);
-        if reply.is_whole {
-            self.pool.put(connection);
-        }
+        let (limit, patience) = match keep {
+            Keep::Excerpt => (EXCERPT_BYTES, deadline.min(Instant::now() + EXCERPT_PATIENCE)),
+            Keep::Result => (PAYLOAD_LIMIT, deadline),
+        };
+        reply.is_whole = timeout_at(patience, read(body, &mut reply.body, limit)).await.unwrap_or(false);
         Failure::of_status(head.status, &reply.headers).map_or(Ok(()), Err)
-    }
-
-    async fn post(
-        &self,
-        request: Request<'_>,
-        started: Instant,
-        reply: &mut Reply,
-    ) -> Result<(http::Response<Incoming>, Connection), BoxError> {
-        let (url, timeout) = (request.url, request.timeout);
-        let mut request = request.signed(reply.began)?;
-        while let Some(mut kept) = self.pool.take(url) {
-            match kept.requests.try_send_request(request).await {
-                Ok(response) => return Ok((response, kept)),
-                // A request comes back only if none of it was written, so it cannot arrive twice.
-                Err(mut closed) => request = closed.take_message().ok_or_else(|| closed.into_error())?,
-            }
-        }
-        let mut new = Box::pin(self.connector.open(url, timeout)).await?;
-        reply.lag = started.elapsed();
-        Ok((new.requests.send_request(request).await?, new))
     }
 }
 
@@ -138,7 +122,7 @@ impl Reply {
     }
 
     pub fn attempt(&self, number: u32) -> Attempt {
-        let kept = &self.body[..self.body.len().min(REPLY_KEPT)];
+        let kept = &self.body[..self.body.len().min(EXCERPT_BYTES)];
         Attempt {
             number,
             at: self.began,

@@ -1,95 +1,113 @@
-//! Connections that wait to be used again. General clients bound them for each host; a shift's descriptors are shared
-//! by all its hosts.
+//! Reuses connections without running out of descriptors.
+//!
+//! A client bounds idle sockets for each host but not in all. So each origin gets a client of its own, which reserves a
+//! socket for every request that it has had in flight at once. Dropping the client closes them.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 use url::Url;
 
-use super::connector::Connection;
+use super::{
+    Failure,
+    client::{Client, Clients},
+};
 
-/// Just under the 5 s after which Node and Apache hang up, so that we never write into a closing connection.
-const KEEP_IDLE: Duration = Duration::from_secs(4);
+/// The URL up to its path, and the timeout, which a client divides among a host's addresses.
+type Origin = (String, Duration);
 
 pub(super) struct Pool {
-    capacity: usize,
-    idle: Arc<Mutex<Idle>>,
+    clients: Clients,
+    origins: Mutex<Origins>,
 }
 
-#[derive(Default)]
-struct Idle {
-    /// Each with its last moment, the oldest first.
-    connections: VecDeque<(Connection, Instant)>,
-    has_reaper: bool,
+struct Origins {
+    by_name: HashMap<Origin, Pooled>,
+    unreserved: usize,
+}
+
+struct Pooled {
+    /// Each lease holds a clone, so the count of references says how many requests are in flight.
+    client: Arc<Client>,
+    reserved: usize,
+    last_used: Instant,
 }
 
 impl Pool {
-    pub fn new(capacity: usize) -> Self {
-        Self { capacity, idle: Arc::default() }
+    pub fn new(clients: Clients, sockets: usize) -> Self {
+        Self { clients, origins: Mutex::new(Origins { by_name: HashMap::new(), unreserved: sockets }) }
     }
 
-    /// The one that was used last, so that those that a burst left over run out.
-    pub fn take(&self, url: &Url) -> Option<Connection> {
-        let connections = &mut self.idle.lock().connections;
-        let position = connections.iter().rposition(|(connection, _)| connection.can_take(url))?;
-        connections.remove(position).map(|(connection, _)| connection)
-    }
-
-    pub fn put(&self, connection: Connection) {
-        let mut idle = self.idle.lock();
-        if idle.connections.len() == self.capacity {
-            idle.connections.pop_front();
+    /// A client for one request, to be held until its reply has been read.
+    pub fn lease(&self, url: &Url, timeout: Duration) -> Result<Arc<Client>, Failure> {
+        let origin = (url[..url::Position::BeforePath].to_owned(), timeout);
+        let mut origins = self.origins.lock();
+        let has_spare = origins.by_name.get(&origin).is_some_and(|pooled| pooled.in_flight() < pooled.reserved);
+        if !has_spare && !origins.make_room() {
+            return self.clients.make(url, timeout, 0).map(Arc::new);
         }
-        idle.connections.push_back((connection, Instant::now() + KEEP_IDLE));
-        if !std::mem::replace(&mut idle.has_reaper, true) {
-            tokio::spawn(reap(self.idle.clone()));
-        }
+        let Origins { by_name, unreserved } = &mut *origins;
+        let pooled = match by_name.entry(origin) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let client = Arc::new(self.clients.make(url, timeout, usize::MAX)?);
+                new.insert(Pooled { client, reserved: 0, last_used: Instant::now() })
+            }
+        };
+        *unreserved -= usize::from(!has_spare);
+        pooled.reserved += usize::from(!has_spare);
+        pooled.last_used = Instant::now();
+        Ok(pooled.client.clone())
     }
 
-    pub fn close_all(&self) {
-        self.idle.lock().connections.clear();
+    pub fn close_idle(&self) {
+        let mut origins = self.origins.lock();
+        let closed = origins.by_name.extract_if(|_, pooled| pooled.in_flight() == 0);
+        origins.unreserved += closed.map(|(_, pooled)| pooled.reserved).sum::<usize>();
     }
 }
 
-async fn reap(idle: Arc<Mutex<Idle>>) {
-    let close_expired = || {
-        let (mut idle, now) = (idle.lock(), Instant::now());
-        idle.connections.retain(|(_, expires)| *expires > now);
-        idle.has_reaper = !idle.connections.is_empty();
-        idle.connections.front().map(|(_, expires)| *expires)
-    };
-    while let Some(next) = close_expired() {
-        sleep_until(next).await;
+impl Origins {
+    /// Whether the budget has a socket left, once the longest idle origin has been closed if it must be.
+    fn make_room(&mut self) -> bool {
+        if self.unreserved == 0 {
+            let idle = self.by_name.iter().filter(|(_, pooled)| pooled.in_flight() == 0);
+            let oldest = idle.min_by_key(|(_, pooled)| pooled.last_used).map(|(origin, _)| origin.clone());
+            self.unreserved =
+                oldest.and_then(|origin| self.by_name.remove(&origin)).map_or(0, |pooled| pooled.reserved);
+        }
+        self.unreserved > 0
+    }
+}
+
+impl Pooled {
+    fn in_flight(&self) -> usize {
+        Arc::strong_count(&self.client) - 1
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use tokio::{io::AsyncReadExt, net::TcpListener};
-
     use super::*;
-    use crate::outbound::{Guard, connector::Connector};
+    use crate::outbound::Guard;
 
-    #[tokio::test]
-    async fn the_longest_idle_connection_makes_room_and_the_rest_expire() {
-        let (connector, pool) = (Connector::new(Arc::new(Guard::open()), None), Pool::new(3));
-        let mut servers = Vec::new();
-        for _ in 0..4 {
-            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-            let url: Url = format!("http://{}/", listener.local_addr().unwrap()).parse().unwrap();
-            let mut connection = connector.open(&url, KEEP_IDLE).await.unwrap();
-            connection.requests.ready().await.unwrap();
-            pool.put(connection);
-            servers.push((url, listener.accept().await.unwrap().0));
-        }
-        let is_kept = |server: usize| pool.take(&servers[server].0).map(|connection| pool.put(connection)).is_some();
-        assert_eq!([0, 1, 2, 3].map(is_kept), [false, true, true, true]);
-
-        let began = Instant::now();
-        for (_, socket) in &mut servers {
-            assert_eq!(socket.read(&mut [0]).await.unwrap(), 0, "closed");
-        }
-        assert!(began.elapsed() > KEEP_IDLE / 2);
+    #[test]
+    fn reserved_sockets_never_pass_the_budget() {
+        let pool = Pool::new(Clients::new(Arc::new(Guard::open()), None), 10);
+        let lease = |host: usize| pool.lease(&format!("http://host{host}/").parse().unwrap(), Duration::MAX).unwrap();
+        let reserved = || pool.origins.lock().by_name.values().map(|pooled| pooled.reserved).sum::<usize>();
+        let busy: Vec<_> = (0..30).map(|request| lease(request % 3)).collect();
+        assert_eq!(reserved(), 10);
+        drop(busy);
+        (3..100).for_each(|host| drop(lease(host)));
+        assert_eq!((reserved(), pool.origins.lock().by_name.len()), (10, 10));
+        assert!(Arc::ptr_eq(&lease(99), &lease(99)), "a recent origin keeps its client");
+        pool.close_idle();
+        assert_eq!((reserved(), pool.origins.lock().unreserved), (0, 10));
     }
 }

@@ -1,15 +1,22 @@
 //! What a receiver is sent.
 
-use std::time::Duration;
+use std::{
+    convert::Infallible,
+    pin::Pin,
+    sync::{Arc, OnceLock},
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use http_body_util::Full;
+use http_body::{Frame, SizeHint};
 use percent_encoding::percent_decode_str;
-use url::{Position, Url};
+use tokio::time::Instant;
+use url::Url;
 
-use super::{SigningSecrets, connector::host_and_port};
+use super::SigningSecrets;
 use crate::{telemetry::TraceParent, time::Timestamp};
 
 const USER_AGENT: &str = concat!("Bullhook/", env!("CARGO_PKG_VERSION"));
@@ -31,14 +38,40 @@ pub(crate) struct Request<'a> {
     pub headers: &'a HeaderMap,
     pub body: Bytes,
     pub timeout: Duration,
-    /// The reply is read until it has this many bytes.
-    pub read_limit: usize,
+    pub keep: Keep,
+    pub lag: Lag,
+}
+
+/// Times how long a request waits for its connection. A clone can be read while the request is in flight.
+#[derive(Clone)]
+pub(crate) struct Lag {
+    since: Instant,
+    waited: Arc<OnceLock<Duration>>,
+}
+
+impl Lag {
+    pub fn from_now() -> Self {
+        Self { since: Instant::now(), waited: Arc::default() }
+    }
+
+    /// Zero until it has one.
+    pub fn get(&self) -> Duration {
+        self.waited.get().copied().unwrap_or_default()
+    }
+}
+
+/// How much of the reply's body is wanted.
+#[derive(Clone, Copy)]
+pub(crate) enum Keep {
+    /// Its start, for the log of attempts. The status has decided the outcome, so a slow body is not waited for.
+    Excerpt,
+    /// All of it, up to the size of a payload.
+    Result,
 }
 
 impl Request<'_> {
-    pub(super) fn signed(self, now: Timestamp) -> http::Result<http::Request<Full<Bytes>>> {
+    pub(super) fn signed(self, now: Timestamp) -> http::Result<http::Request<TimedBody>> {
         let mut headers = HeaderMap::with_capacity(12 + self.headers.len());
-        headers.insert(header::HOST, host_and_port(self.url).try_into()?);
         headers.insert(header::ACCEPT, const { HeaderValue::from_static("*/*") });
         if let Some(login) = basic_login(self.url) {
             headers.insert(header::AUTHORIZATION, login.try_into()?);
@@ -58,8 +91,8 @@ impl Request<'_> {
         if let Some(trace) = self.trace {
             headers.insert("traceparent", trace.as_str().try_into()?);
         }
-        let path = &self.url[Position::BeforePath..Position::AfterQuery];
-        let mut request = http::Request::post(path).body(Full::new(self.body))?;
+        let mut request =
+            http::Request::post(self.url.as_str()).body(TimedBody { bytes: Some(self.body), lag: self.lag })?;
         *request.headers_mut() = headers;
         Ok(request)
     }
@@ -72,4 +105,28 @@ fn basic_login(url: &Url) -> Option<String> {
         let login: Vec<u8> = percent_decode_str(&format!("{user}:{}", password.unwrap_or_default())).collect();
         format!("Basic {}", STANDARD.encode(login))
     })
+}
+
+/// A body that notes when it is asked for, and lets go of its bytes then.
+pub(super) struct TimedBody {
+    bytes: Option<Bytes>,
+    lag: Lag,
+}
+
+impl http_body::Body for TimedBody {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        self.lag.waited.get_or_init(|| self.lag.since.elapsed());
+        Poll::Ready(self.bytes.take().map(|bytes| Ok(Frame::data(bytes))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.bytes.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.bytes.as_ref().map_or(0, Bytes::len) as u64)
+    }
 }

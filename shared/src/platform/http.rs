@@ -19,20 +19,21 @@ use tokio::{
 
 use super::Function;
 use crate::{
-    api::{self, Deadline, Keys, LargeBody, bearer, with_problem_fallbacks},
-    app::App,
+    api::{self, Deadline, KeyDigests, LargeBody, bearer, with_problem_fallbacks},
+    app::{App, Receipt},
     broker::{Message, PubSubMessage},
+    config::Host,
     error::{Error, Result},
     outbound::Verifier,
-    telemetry::{self, Dialect},
+    shift, telemetry,
 };
 
 /// Just past the time that a stopping shift takes.
-const GRACE_ON_STOP: Duration = Duration::from_secs(9);
+const GRACE_ON_STOP: Duration = shift::GRACE_ON_STOP.saturating_add(Duration::from_secs(1));
 
 struct Private {
     app: Arc<App>,
-    keys: Keys,
+    keys: KeyDigests,
     invokers: Option<(Verifier, Vec<String>)>,
     function: Function,
 }
@@ -43,11 +44,11 @@ pub(super) fn router(app: &Arc<App>, function: Function) -> Router {
     } else {
         let config = &app.backend.config;
         let invokers = config.invokers.clone().map(|invokers| (Verifier::new(invokers.issuer), invokers.accounts));
-        let private = Private { app: app.clone(), keys: Keys::new(config), invokers, function };
+        let private = Private { app: app.clone(), keys: KeyDigests::new(config), invokers, function };
         with_problem_fallbacks(health().route("/", post(invoke).with_state(Arc::new(private))))
     };
     // Cloud Run takes the CPU away once a request is answered.
-    let is_throttled = matches!(app.backend.config.log_dialect, Dialect::Google { .. });
+    let is_throttled = app.backend.config.host == Host::CloudRun;
     if is_throttled || function != Function::Enqueue { router.layer(middleware::from_fn(flush_logs)) } else { router }
 }
 
@@ -122,11 +123,12 @@ impl Private {
             Function::Replay => {
                 Json(app.replay(&body.parse()?, Deadline::well_before(deadline).0).await?).into_response()
             }
-            Function::Deliver if app.deliver(&[message(body, task)], deadline).await == [true] => {
+            Function::Deliver if app.deliver(&[message(body, task)], deadline).await == [Receipt::Forget] => {
                 StatusCode::NO_CONTENT.into_response()
             }
             Function::Deliver => return Err(Error::Unavailable("the message was not stored; the log says why".into())),
-            _ => Json(app.drain(deadline).await?).into_response(),
+            Function::Drain => Json(app.drain(deadline).await?).into_response(),
+            Function::Enqueue => unreachable!("it has a router of its own"),
         })
     }
 }

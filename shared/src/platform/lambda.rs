@@ -15,7 +15,7 @@ use tower::ServiceExt;
 use super::Function;
 use crate::{
     api::{self, Deadline},
-    app::App,
+    app::{App, Receipt},
     broker::Message,
     error::{Error, Result},
     json, telemetry,
@@ -29,7 +29,8 @@ struct Lambda<'a> {
 }
 
 pub(super) async fn serve(app: Arc<App>, function: Function) -> Result<()> {
-    let (app, lambda) = (&app, Lambda { app: &app, busy: RwLock::default() });
+    let app = &app;
+    let lambda = Lambda { app, busy: RwLock::default() };
     let replay = async |event: Box<RawValue>, deadline| {
         app.replay(&json::parse(event.get().as_bytes())?, Deadline::well_before(deadline).0).await
     };
@@ -100,9 +101,9 @@ impl Lambda<'_> {
 
 async fn deliver(app: &App, event: SqsEvent, deadline: Instant) -> SqsBatchResponse {
     let messages: Vec<_> = event.records.into_iter().map(message).collect();
-    let settled = app.deliver(&messages, deadline).await;
+    let receipts = app.deliver(&messages, deadline).await;
     let mut response = SqsBatchResponse::default();
-    for (message, _) in messages.into_iter().zip(settled).filter(|(_, is_settled)| !is_settled) {
+    for (message, _) in messages.into_iter().zip(receipts).filter(|(_, receipt)| *receipt == Receipt::Redeliver) {
         response.add_failure(message.id.unwrap_or_default());
     }
     response

@@ -18,7 +18,7 @@ pub use self::http::bind;
 use crate::{
     api,
     app::App,
-    config::{Config, Settings},
+    config::{Config, Host, Settings},
     error::{Error, Result},
     jobs::Processors,
     telemetry, ui,
@@ -51,16 +51,14 @@ pub enum Role {
 /// A function's whole `main`.
 pub fn run(function: Function, processors: Processors) -> ExitCode {
     main(async move {
-        let settings = Settings::from_env();
-        let is_lambda = settings.text("AWS_LAMBDA_RUNTIME_API").is_some();
-        let app = start(settings, processors).await?;
+        let app = start(Settings::from_env(), processors).await?;
         stop_on_signal(&app)?;
-        match is_lambda {
+        match app.backend.config.host {
             #[cfg(feature = "aws")]
-            true => lambda::serve(app, function).await,
+            Host::Lambda => lambda::serve(app, function).await,
             #[cfg(not(feature = "aws"))]
-            true => Err(Error::Internal("this build lacks the aws feature, which Lambda needs".into())),
-            false => http::serve(&app, bind(&app)?, http::router(&app, function)).await,
+            Host::Lambda => Err(Error::Internal("this build lacks the aws feature, which Lambda needs".into())),
+            Host::CloudRun | Host::Other => http::serve(&app, bind(&app)?, http::router(&app, function)).await,
         }
     })
 }

@@ -25,7 +25,7 @@ const AMOUNTS: &[&str] = &[
     "endDate",
 ];
 
-pub(crate) enum Stored {
+pub(crate) enum ForeignJob {
     /// `data` is exactly as its producer wrote it.
     Readable {
         data: String,
@@ -39,7 +39,7 @@ pub(crate) enum Stored {
 }
 
 impl Queues {
-    pub async fn stored(&self, name: &QueueName, job: &ActiveJob) -> Result<Stored> {
+    pub async fn stored(&self, name: &QueueName, job: &ActiveJob) -> Result<ForeignJob> {
         let key = name.keys().job_key(job.id());
         let (data, options, scheduler): (Option<String>, Option<String>, Option<String>) =
             self.store.query(redis::cmd("HMGET").arg((&key, "data", "opts", "rjk"))).await?;
@@ -57,7 +57,7 @@ impl Queues {
                     cause.push_str("; its scheduler cannot go on, and is removed");
                     tick.end_chain().await?;
                 }
-                Ok(read) if tick.is_past_the_end(read) => return tick.end_chain().await.map(|()| Stored::Void),
+                Ok(read) if tick.is_past_the_end(read) => return tick.end_chain().await.map(|()| ForeignJob::Void),
                 // For one that was promoted, the crate would take this very tick to be the next.
                 Ok(read) if is_misread || tick.at > Timestamp::now() => tick.add_next(read, &data).await?,
                 // The crate adds the next tick when it lets go of this one. Done first, a crash cannot end the chain.
@@ -69,12 +69,14 @@ impl Queues {
             }
         }
         Ok(match read {
-            Err(cause) => Stored::Unreadable(cause),
-            Ok(_) if is_misread => {
-                self.store.query(&redis::Cmd::hset(&key, "opts", options.to_string())).await.map(|()| Stored::NotYet)?
-            }
-            Ok(_) if is_early => Stored::NotYet,
-            Ok(_) => Stored::Readable { data, options },
+            Err(cause) => ForeignJob::Unreadable(cause),
+            Ok(_) if is_misread => self
+                .store
+                .query(&redis::Cmd::hset(&key, "opts", options.to_string()))
+                .await
+                .map(|()| ForeignJob::NotYet)?,
+            Ok(_) if is_early => ForeignJob::NotYet,
+            Ok(_) => ForeignJob::Readable { data, options },
         })
     }
 

@@ -28,7 +28,7 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 
 pub(crate) use self::{
-    interop::Stored,
+    interop::ForeignJob,
     quarantine::Quarantine,
     scheduler::Repeat,
     worker::{ActiveJob, Floor, Verdict, Worker, WorkerPlan},
@@ -69,13 +69,13 @@ impl fmt::Display for QueueName {
 }
 
 /// A job to add. Adding an id that the queue already has does nothing.
-pub(crate) struct NewJob<'a, D> {
+pub(crate) struct QueuedJob<'a, D> {
     name: &'a str,
     data: D,
     options: JobOptions,
 }
 
-impl<'a, D> NewJob<'a, D> {
+impl<'a, D> QueuedJob<'a, D> {
     pub fn new(id: String, name: &'a str, data: D) -> Self {
         Self { name, data, options: JobOptions::new().job_id(id) }
     }
@@ -143,9 +143,9 @@ impl Queues {
         QueueName { prefix: self.store.keys.tag().into(), name: name.into() }
     }
 
-    pub async fn add(&self, name: &QueueName, jobs: &[NewJob<'_, impl Serialize>]) -> Result<()> {
+    pub async fn add(&self, name: &QueueName, jobs: &[QueuedJob<'_, impl Serialize>]) -> Result<()> {
         for chunk in jobs.chunks(CHUNK) {
-            let bulk = |job: &NewJob<_>| BulkJob::with_options(job.name, &job.data, job.options.clone());
+            let bulk = |job: &QueuedJob<_>| BulkJob::with_options(job.name, &job.data, job.options.clone());
             self.with(name, |queue| async move { queue.add_bulk(chunk.iter().map(bulk).collect()).await }).await?;
         }
         Ok(())
@@ -170,7 +170,8 @@ impl Queues {
         let soonest = soonest.first().map(|(_, score)| Timestamp::from_millis((score / SCORES_PER_MILLI) as u64));
         let next_due = match waiting {
             _ if is_paused => None,
-            0 => soonest.filter(|&due| due < PARKED_UNTIL - crate::time::YEAR),
+            // A promoted job's score reads as decades ago.
+            0 => soonest.filter(|&due| due < PARKED_UNTIL - crate::time::YEAR).map(|due| due.max(Timestamp::now())),
             _ => Some(Timestamp::now()),
         };
         Ok(Outlook { waiting, active, delayed, next_due })

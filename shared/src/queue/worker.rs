@@ -33,7 +33,7 @@ const FOREIGN_STALLS: u32 = 4;
 /// Does one job.
 type Handler = Arc<dyn Fn(ActiveJob) -> BoxFuture<'static, Result<Verdict>> + Send + Sync>;
 
-/// What BullMQ is to do with a job. Its event stream is not encrypted, so a reason is a code and never a user's text.
+/// What BullMQ is to do with a job. Its event stream is not encrypted, so on our own queues a reason is only a code.
 #[derive(Debug)]
 pub(crate) enum Verdict {
     Complete,

@@ -3,20 +3,26 @@
 mod crew;
 mod roster;
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use serde::Serialize;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use self::{
     crew::{Crew, Station},
     roster::{Company, Roster},
 };
 use crate::{
-    app::App,
+    backend::Backend,
     broker::SOON,
     error::Result,
+    queue::WorkerPlan,
     time::{Timestamp, YEAR, earliest},
+    webhooks::Webhooks,
 };
 
 /// The gate grants 300 ms ahead, so looking this often loses no slot.
@@ -27,7 +33,7 @@ const IDLE_AFTER: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(1);
 const GIVE_UP_ON_REDIS: Duration = Duration::from_secs(5);
 /// Cloud Run kills a container ten seconds after SIGTERM.
-const GRACE_ON_STOP: Duration = Duration::from_secs(8);
+pub(crate) const GRACE_ON_STOP: Duration = Duration::from_secs(8);
 /// Kept back for handing jobs over and answering.
 const CLOSING_TIME: Duration = Duration::from_millis(1500);
 
@@ -62,8 +68,15 @@ enum Ending {
     OutOfTime,
 }
 
+/// What a shift needs of the process that it runs in.
+pub(crate) struct Workplace<'a> {
+    pub backend: &'a Arc<Backend>,
+    pub webhooks: &'a Webhooks,
+    pub stopping: &'a CancellationToken,
+}
+
 struct Shift<'a> {
-    app: &'a App,
+    place: &'a Workplace<'a>,
     trigger: Trigger,
     roster: Roster<'a>,
     crew: Crew,
@@ -75,20 +88,20 @@ struct Shift<'a> {
     last_keeping_up: Instant,
 }
 
-pub(crate) async fn work(app: &App, trigger: Trigger) -> Result<ShiftReport> {
+pub(crate) async fn work(place: &Workplace<'_>, plans: Vec<WorkerPlan>, trigger: Trigger) -> Result<ShiftReport> {
     let now = Instant::now();
     let deadline = match trigger {
         Trigger::Drain { deadline } | Trigger::WakeUp { deadline } => deadline,
         Trigger::Resident => now + 30 * YEAR,
     };
-    let crew = Crew::new(app.backend.clone(), app.worker_plans());
+    let crew = Crew::new(place.backend.clone(), plans);
     let length = deadline - now;
     let closing_time = CLOSING_TIME.min(length / 5);
     let longest_job = crew.stations.iter().map(|station| station.plan.longest_job).max().unwrap_or_default();
     let last_call = deadline - closing_time - longest_job.min(length / 2);
-    let roster = Roster::new(&app.backend.store, trigger == Trigger::Resident);
+    let roster = Roster::new(&place.backend.store, trigger == Trigger::Resident);
     let mut shift = Shift {
-        app,
+        place,
         trigger,
         roster,
         crew,
@@ -106,7 +119,6 @@ pub(crate) async fn work(app: &App, trigger: Trigger) -> Result<ShiftReport> {
         _ => ending.map(drop),
     };
     shift.finish_jobs(deadline, closing_time).await;
-    app.close_idle_connections();
     handed_over?;
     // Jobs that ended after the last look may have scheduled more.
     if shift.jobs_taken() > 0 {
@@ -137,7 +149,7 @@ impl Shift<'_> {
             let until_due = self.gate_due.filter(|_| failing_since.is_none()).map(|due| due.since(Timestamp::now()));
             tokio::select! {
                 biased;
-                () = self.app.stopping.cancelled() => return Ok(Ending::OutOfTime),
+                () = self.place.stopping.cancelled() => return Ok(Ending::OutOfTime),
                 () = sleep_until(last_call) => return Ok(Ending::OutOfTime),
                 () = sleep(until_due.unwrap_or(LONGEST_TICK).clamp(SHORTEST_TICK, LONGEST_TICK)) => {}
             }
@@ -146,7 +158,7 @@ impl Shift<'_> {
 
     async fn tick(&mut self) -> Result<Option<Ending>> {
         let Company { shifts, has_successor, was_called } = self.roster.sign().await?;
-        let max_shifts = self.app.backend.config.max_shifts;
+        let max_shifts = self.place.backend.config.max_shifts;
         let is_unwanted_wake_up = matches!(self.trigger, Trigger::WakeUp { .. })
             && self.last_busy.is_none()
             && shifts > if was_called { max_shifts } else { 1 };
@@ -157,10 +169,16 @@ impl Shift<'_> {
 
         let is_behind = self.look().await?;
         let now = Instant::now();
-        *(if is_behind && shifts <= max_shifts { &mut self.last_behind } else { &mut self.last_keeping_up }) = now;
-        if self.is_busy() {
+        if is_behind && shifts <= max_shifts {
+            self.last_behind = now;
+        } else {
+            self.last_keeping_up = now;
+        }
+        let jobs_taken = self.jobs_taken();
+        if jobs_taken > self.jobs_seen || self.has_work() {
             self.last_busy = Some(now);
         }
+        self.jobs_seen = jobs_taken;
         if self.trigger != Trigger::Resident {
             if has_successor && now - self.last_behind > 2 * PATIENCE {
                 return self.hand_over().await.map(|()| Some(Ending::Relieved));
@@ -171,11 +189,11 @@ impl Shift<'_> {
         }
         if now - self.last_keeping_up > PATIENCE {
             self.last_keeping_up = now;
-            self.app.backend.waker.call_up_to(max_shifts).await;
+            self.place.backend.waker.call_up_to(max_shifts).await;
         }
 
         let (is_resident, gate_due, webhooks) =
-            (self.trigger == Trigger::Resident, self.gate_due, &self.app.webhooks.pacer.queue);
+            (self.trigger == Trigger::Resident, self.gate_due, &self.place.webhooks.pacer.queue);
         let is_wanted = |station: &Station| {
             let gate_needs_it = station.plan.queue == *webhooks && is_soon(gate_due);
             is_resident || gate_needs_it || is_soon(station.outlook.next_due) || station.outlook.active > 0
@@ -185,7 +203,7 @@ impl Shift<'_> {
 
     /// Says whether work that may be sent is waiting for room.
     async fn look(&mut self) -> Result<bool> {
-        let webhooks = &self.app.webhooks;
+        let webhooks = &self.place.webhooks;
         let swept = webhooks.pacer.sweep().await?;
         self.gate_due = swept.next_due;
         if swept.has_notices {
@@ -204,14 +222,14 @@ impl Shift<'_> {
             self.last_busy = Some(Instant::now());
             return Ok(None);
         }
-        self.app.backend.waker.set_timer(self.next_due()).await;
+        self.place.backend.waker.set_timer(self.next_due()).await;
         Ok(Some(Ending::Idle))
     }
 
     async fn hand_over(&mut self) -> Result<()> {
         self.roster.leave().await?;
         self.look().await?;
-        let waker = &self.app.backend.waker;
+        let waker = &self.place.backend.waker;
         if self.jobs_taken() > 0 {
             waker.wake_for(self.next_due()).await
         } else {
@@ -221,7 +239,7 @@ impl Shift<'_> {
     }
 
     async fn finish_jobs(&mut self, deadline: Instant, closing_time: Duration) {
-        let (stopping, floor) = (&self.app.stopping, self.crew.floor.clone());
+        let (stopping, floor) = (&self.place.stopping, self.crew.floor.clone());
         let stopped = async {
             stopping.cancelled().await;
             sleep(GRACE_ON_STOP - closing_time).await;
@@ -238,15 +256,13 @@ impl Shift<'_> {
     }
 
     /// Jobs that others hold count too: if their worker has died, this shift is there when their locks run out.
-    fn is_busy(&mut self) -> bool {
-        let took_jobs =
-            std::mem::replace(&mut self.jobs_seen, self.crew.floor.jobs_taken.load(Relaxed)) != self.jobs_taken();
+    fn has_work(&self) -> bool {
         // A foreign queue's own workers may be busy for ever, so it gets one stall check and no more.
         let is_first_look = self.last_busy.is_none();
         let has_active = |station: &Station| {
             station.running() > 0 || (station.outlook.active > 0 && (is_first_look || !station.plan.is_foreign))
         };
-        took_jobs || is_soon(self.next_due()) || self.crew.stations.iter().any(has_active)
+        is_soon(self.next_due()) || self.crew.stations.iter().any(has_active)
     }
 
     fn jobs_taken(&self) -> u64 {

@@ -7,10 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Monitor, RedisFacts, Stats};
-use crate::{
-    jobs::Schedules,
-    time::{MINUTE, Timestamp},
-};
+use crate::{jobs::Schedules, time::Timestamp};
 
 /// One thing that was looked at.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -42,8 +39,20 @@ impl Check {
         Self { name: name.into(), grade: Grade::Ok, finding: finding.to_string(), fix: None }
     }
 
+    fn fail(self, fix: &str) -> Self {
+        self.fail_if(true, fix)
+    }
+
+    fn fail_if(self, applies: bool, fix: &str) -> Self {
+        self.graded(Grade::Fail, applies, fix)
+    }
+
+    fn warn_if(self, applies: bool, fix: &str) -> Self {
+        self.graded(Grade::Warn, applies, fix)
+    }
+
     /// The first that applies stands.
-    fn or(self, grade: Grade, applies: bool, fix: &str) -> Self {
+    fn graded(self, grade: Grade, applies: bool, fix: &str) -> Self {
         if applies && self.grade == Grade::Ok { Self { grade, fix: Some(fix.into()), ..self } } else { self }
     }
 }
@@ -54,9 +63,7 @@ impl Monitor {
         let mut checks = match &stats {
             Ok(stats) => check_redis(&stats.redis),
             // An eviction policy, a format or a key that is refused comes with its own fix.
-            Err(refusal) => vec![Check::new("redis", refusal).or(
-                Grade::Fail,
-                true,
+            Err(refusal) => vec![Check::new("redis", refusal).fail(
                 "do as that says; if it cannot connect, check REDIS_URL, the password and the network between the two",
             )],
         };
@@ -72,16 +79,13 @@ impl Monitor {
         let mut orphans: Vec<_> = unworked.map(|queue| format!("the queue {queue}")).collect();
         match schedules.orphans().await {
             Ok(ids) => orphans.extend(ids.iter().take(10).map(|id| format!("the schedule {id}"))),
-            Err(cause) => return Check::new("processors", cause).or(Grade::Fail, true, "do as that says"),
+            Err(cause) => return Check::new("processors", cause).fail("do as that says"),
         }
         if orphans.is_empty() {
             return Check::new("processors", "every pending job and schedule has one");
         }
-        Check::new("processors", format_args!("there is none for {}", orphans.join(", "))).or(
-            Grade::Fail,
-            true,
-            "bring the processor back under its name, or cancel its jobs and delete its schedules",
-        )
+        Check::new("processors", format_args!("there is none for {}", orphans.join(", ")))
+            .fail("bring the processor back under its name, or cancel its jobs and delete its schedules")
     }
 
     fn check_keys(&self) -> Check {
@@ -93,12 +97,8 @@ impl Monitor {
             "keys",
             format_args!("{} for the API, {} for sending, {} for encryption", api.len(), send.len(), encryption.len()),
         )
-        .or(Grade::Warn, is_shared, "one key serves twice: make each its own with `openssl rand -hex 32`")
-        .or(
-            Grade::Warn,
-            encryption.len() > 1,
-            "finish the rotation: run `bullhook rekey`, then remove the old keys",
-        )
+        .warn_if(is_shared, "one key serves twice: make each its own with `openssl rand -hex 32`")
+        .warn_if(encryption.len() > 1, "finish the rotation: run `bullhook rekey`, then remove the old keys")
     }
 
     /// A wake-up is harmless, and needs the same permission as a request that Redis could not take.
@@ -111,11 +111,8 @@ impl Monitor {
         };
         match broker.wake(Duration::ZERO).await {
             Ok(()) => Check::new("broker", "it took a wake-up"),
-            Err(cause) => Check::new("broker", cause).or(
-                Grade::Fail,
-                true,
-                "check BULLHOOK_SQS_URL or BULLHOOK_PUBSUB_TOPIC, and that the function may send to it",
-            ),
+            Err(cause) => Check::new("broker", cause)
+                .fail("check BULLHOOK_SQS_URL or BULLHOOK_PUBSUB_TOPIC, and that the function may send to it"),
         }
     }
 }
@@ -127,25 +124,22 @@ fn check_redis(redis: &RedisFacts) -> Vec<Check> {
     let (has_file, replicas) = (redis.aof_enabled == Some(true), redis.connected_replicas.unwrap_or_default());
     let limit = redis.maxmemory.map_or("no limit".into(), |limit| format!("a limit of {} MiB", limit >> 20));
     vec![
-        Check::new("version", version).or(Grade::Fail, is_old, "upgrade to Redis or Valkey 7 or later"),
-        Check::new("eviction", policy).or(Grade::Warn, policy != "noeviction", "set maxmemory-policy to noeviction"),
+        Check::new("version", version).fail_if(is_old, "upgrade to Redis or Valkey 7 or later"),
+        Check::new("eviction", policy).warn_if(policy != "noeviction", "set maxmemory-policy to noeviction"),
         Check::new(
             "persistence",
             format_args!("append-only file: {}; replicas: {replicas}", if has_file { "on" } else { "off" }),
         )
-        .or(
-            Grade::Fail,
+        .fail_if(
             !has_file && replicas == 0,
             "a restart of Redis would lose work: set appendonly yes and appendfsync always, or add a replica",
         ),
         Check::new("memory", format_args!("{} MiB in use, with {limit}", redis.used_memory.unwrap_or_default() >> 20))
-            .or(
-                Grade::Fail,
-                redis.memory_share > 0.7,
+            .fail_if(
+                redis.is_nearly_full(),
                 "new work is about to be refused: raise maxmemory, or clear the backlog and the dead letters",
             )
-            .or(
-                Grade::Warn,
+            .warn_if(
                 redis.maxmemory.is_none(),
                 "set maxmemory, so that new work is refused before the machine runs out",
             ),
@@ -158,9 +152,5 @@ fn check_drain(stats: &Stats) -> Check {
         "drain",
         stats.last_drain_at.map_or("it has never run".into(), |at| format!("it last ran {}", at.relative_to(now))),
     )
-    .or(
-        Grade::Fail,
-        stats.last_drain_at.is_none_or(|at| now.since(at) > 15 * MINUTE),
-        "enable the drain function's schedule and read its log, or run `bullhook serve`",
-    )
+    .fail_if(stats.is_drain_silent(), "enable the drain function's schedule and read its log, or run `bullhook serve`")
 }

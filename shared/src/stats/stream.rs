@@ -8,8 +8,8 @@ use utoipa::IntoParams;
 use super::Monitor;
 use crate::{
     error::Result,
-    id::{EndpointId, Kind, RecordId, RunId, Tenant},
-    store::State,
+    id::{EndpointId, Kind, Lane, RecordId, RunId, Tenant},
+    store::{Record, State},
     time::Timestamp,
 };
 
@@ -92,23 +92,8 @@ impl Monitor {
                 continue;
             };
             let Some(record) = records.get(&(&id.record, &id.lane)) else { continue };
-            let delivery = &record.deliveries[&id.lane];
-            let state = match entry.event.as_str() {
-                _ if query.tenant.as_ref().is_some_and(|tenant| *tenant != record.header.tenant) => continue,
-                "completed" | "removed" if delivery.state == State::Cancelled => State::Cancelled,
-                "completed" => State::Completed,
-                "failed" => State::Dead,
-                "active" => State::Active,
-                "waiting" => State::Waiting,
-                // A job that is parked for its turn is delayed only to BullMQ. It is announced when its turn comes.
-                "delayed"
-                    if delivery.attempts_made > u32::from(delivery.state == State::Completed)
-                        || record.header.delay > 0 =>
-                {
-                    State::Delayed
-                }
-                _ => continue,
-            };
+            let is_tenants = query.tenant.as_ref().is_none_or(|tenant| *tenant == record.header.tenant);
+            let Some(state) = state_after(&entry.event, record, &id.lane).filter(|_| is_tenants) else { continue };
             let (tenant, type_name) = (record.header.tenant.clone(), record.header.type_name.clone());
             let endpoint_id = id.lane.endpoint().filter(|_| id.record.kind() == Kind::Event);
             changes
@@ -116,4 +101,20 @@ impl Monitor {
         }
         Ok(changes)
     }
+}
+
+/// What one of BullMQ's events makes of a delivery, if it is worth telling.
+fn state_after(event: &str, record: &Record, lane: &Lane) -> Option<State> {
+    let delivery = &record.deliveries[lane];
+    let has_failed = delivery.attempts_made > u32::from(delivery.state == State::Completed);
+    Some(match event {
+        "completed" | "removed" if delivery.state == State::Cancelled => State::Cancelled,
+        "completed" => State::Completed,
+        "failed" => State::Dead,
+        "active" => State::Active,
+        "waiting" => State::Waiting,
+        // A job that is parked for its turn is delayed only to BullMQ. It is announced when its turn comes.
+        "delayed" if has_failed || record.header.delay > 0 => State::Delayed,
+        _ => return None,
+    })
 }

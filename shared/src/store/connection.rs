@@ -38,6 +38,7 @@ pub(super) async fn open(target: &RedisTarget) -> RedisResult<(Connection, Redis
     Ok((connection, target))
 }
 
+/// The `redis` crate's own client for sentinels would not say where the master is, which BullMQ's crate must be told.
 async fn ask_sentinel(target: &RedisTarget, sentinel: &(String, u16), master: &str) -> RedisResult<(String, u16)> {
     let ask = async |login| {
         let mut connection = open_node(target, sentinel, login).await?;

@@ -16,6 +16,7 @@ use crate::{
 
 const PAGE: usize = 50;
 const PAGE_LIMIT: usize = 1000;
+/// A page stays within what a function may answer.
 const PAGE_BYTES: usize = 1024 * 1024;
 /// A search for something rare answers what it has by then, with a cursor.
 const SEARCH_TIME: Duration = Duration::from_secs(1);
@@ -169,7 +170,7 @@ impl Store {
         loop {
             let (lowest, highest) = window.bounds();
             let mut call = self.call(&FIND);
-            call.arg((index, highest, lowest, window.limit - data.len()));
+            call.arg((index, highest, lowest, window.limit - data.len(), PAGE_BYTES - bytes));
             call.arg(filter.type_name.unwrap_or_default());
             call.arg((filter.lane.as_ref().map_or("", Lane::as_str), filter.state.map_or("", State::as_str)));
             let (ids, size, reached): (Vec<RecordId>, usize, Option<f64>) = call.run().await?;

@@ -35,7 +35,7 @@ pub(crate) use self::{
     index::{RecordFilter, Window},
     keys::Keys,
     place::Place,
-    record::{Header, Record, Snapshot},
+    record::{Header, Record, Snapshot, is_sealed_field},
     script::{Call, Due, Module, Packed, Script, pack_fields},
     server::Server,
 };
@@ -148,7 +148,7 @@ impl Store {
                             return Err(unavailable(error));
                         }
                     }
-                    Err(error) if is_passing(&error) => return Err(unavailable(error)),
+                    Err(error) if is_transient(&error) => return Err(unavailable(error)),
                     Err(error) => return Err(Error::Internal(format!("Redis refused a command: {error}"))),
                 }
             }
@@ -199,7 +199,7 @@ fn is_broken(error: &RedisError) -> bool {
         || matches!(error.code(), Some("READONLY" | "MASTERDOWN" | "NOAUTH"))
 }
 
-fn is_passing(error: &RedisError) -> bool {
+fn is_transient(error: &RedisError) -> bool {
     matches!(error.code(), Some("OOM" | "LOADING" | "BUSY" | "MISCONF" | "NOREPLICAS"))
 }
 

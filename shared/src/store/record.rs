@@ -78,7 +78,7 @@ pub(crate) struct Header {
     /// Empty without an idempotency key.
     pub fingerprint: String,
     pub trace: String,
-    /// Why an event has no deliveries, or whose a job is.
+    /// For an event, one of the codes in `webhooks::note`. For a job, its `Terms` as JSON.
     pub note: String,
 }
 
@@ -187,6 +187,11 @@ impl Record {
     pub fn body(&mut self, vault: &Vault) -> Result<Box<RawValue>> {
         vault.open_json(self.id.as_str(), std::mem::take(&mut self.sealed_body))
     }
+}
+
+/// Whether a record's field holds a sealed value.
+pub(crate) fn is_sealed_field(name: &str) -> bool {
+    name == "body" || name == LARGE_BODY || name.starts_with("a:")
 }
 
 fn unpack_header(mut packed: &[u8]) -> Option<(Timestamp, Header)> {

@@ -1,9 +1,7 @@
 //! W3C Trace Context, carried from a request to its log lines and its receiver.
 
-use serde::{Deserialize, Serialize};
-
 /// A well-formed `traceparent` header.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TraceParent(String);
 
 impl TraceParent {

@@ -4,11 +4,12 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::{
-    Fields, Visit, dead_letters, events,
+    Fields, Visit, events,
     fields::{address, request},
     go_to,
     layout::Section,
     parts::{Tone, badge, count, facts, nothing, when},
+    replay,
 };
 use crate::{
     error::{Error, Result},
@@ -132,7 +133,7 @@ pub(super) async fn act(visit: &Visit<'_>) -> Result<Response> {
         "resend" => {
             let event = visit.fields.get("event").unwrap_or_default();
             let resend = request([("event_ids".into(), [event].into())].into_iter().collect())?;
-            if webhooks.resend(&id, owner, &resend, dead_letters::step()).await?.replayed == 0 {
+            if webhooks.resend(&id, owner, &resend, replay::step_deadline()).await?.replayed == 0 {
                 return Err(Error::Conflict("nothing was sent: the event is gone, or is on its way already".into()));
             }
             after("event", event, "sent")

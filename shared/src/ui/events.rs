@@ -15,7 +15,8 @@ use super::{
 use crate::{
     error::Result,
     id::{DeliveryId, EndpointId, Kind, RecordId, Tenant},
-    store::{Page, State, Window},
+    search::Search,
+    store::{Page, RecordFilter, State, Window},
     webhooks::{Delivery, Endpoint, Event, EventQuery, WaitingFor},
 };
 
@@ -39,8 +40,10 @@ pub(super) async fn search(visit: &Visit<'_>) -> Result<Response> {
 async fn is_only_a_jobs_key(visit: &Visit<'_>, text: &str) -> Result<bool> {
     let Some(key) = text.parse().ok().filter(|_| visit.is_operator()) else { return Ok(false) };
     let window = Window::new(None, None, None, Some(1))?;
-    let has =
-        async |kind| visit.app.backend.find_by_key(kind, None, &key, &window).await.map(|page| !page.data.is_empty());
+    let has = async |kind| {
+        let search = Search { kind, tenant: None, key: Some(&key), window, filter: RecordFilter::default() };
+        visit.app.backend.search(search).await.map(|page| !page.data.is_empty())
+    };
     Ok(has(Kind::Job).await? && !has(Kind::Event).await?)
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     error::{Error, Result},
-    json,
+    json::{brief, field_at},
 };
 
 #[derive(Clone, Default)]
@@ -72,12 +72,8 @@ impl Fields {
 
 /// Reads a request as the API would, so that the two refuse the same things in the same words.
 pub(super) fn request<T: DeserializeOwned>(fields: Map<String, Value>) -> Result<T> {
-    json::parse_field("", &serde_json::value::to_raw_value(&fields).expect("plain JSON")).map_err(|error| match error {
-        Error::Invalid { field, cause } => {
-            Error::invalid(field.trim_start_matches('.'), cause.split(" at line ").next().unwrap_or_default())
-        }
-        other => other,
-    })
+    serde_path_to_error::deserialize(Value::Object(fields))
+        .map_err(|error| Error::invalid(field_at(error.path(), "form"), brief(error.inner())))
 }
 
 /// The address of a page with one field.

@@ -12,6 +12,7 @@ mod jobs;
 mod layout;
 mod overview;
 mod parts;
+mod replay;
 mod session;
 
 use std::sync::Arc;
@@ -100,7 +101,7 @@ impl Visit<'_> {
             "endpoint" => endpoints::show(self).await,
             "edit-endpoint" => endpoint_form::show(self).await,
             "dead-letters" => dead_letters::list(self).await,
-            "replay" => dead_letters::count(self).await,
+            "replay" => replay::preview(self).await,
             "jobs" if self.is_operator() => jobs::list(self).await,
             "job" if self.is_operator() => jobs::show(self).await,
             _ => Err(Error::NotFound("this page".into())),
@@ -111,7 +112,7 @@ impl Visit<'_> {
         match page {
             "endpoint" => endpoints::act(self).await,
             "edit-endpoint" => endpoint_form::save(self).await,
-            "replay" => dead_letters::replay(self).await,
+            "replay" => replay::run(self).await,
             "dead-letters" => dead_letters::delete(self).await,
             "job" if self.is_operator() => jobs::cancel(self).await,
             "sign-out" => Ok(session::sign_out()),

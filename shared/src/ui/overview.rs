@@ -10,13 +10,7 @@ use super::{
     layout::Section,
     parts::{Tone, count, when},
 };
-use crate::{
-    dead_letters::DeadLetterQuery,
-    error::Result,
-    stats::Rates,
-    time::{MINUTE, Span, Timestamp},
-    webhooks::EventQuery,
-};
+use crate::{dead_letters::DeadLetterQuery, error::Result, stats::Rates, time::Span, webhooks::EventQuery};
 
 const ROWS: usize = 8;
 
@@ -58,7 +52,6 @@ async fn figures(visit: &Visit<'_>) -> Result<Markup> {
         |value: f64| if value < 10.0 { ((value * 10.0).round() / 10.0).to_string() } else { count(value.round()) };
     let percent = |share: f64| format!("{}%", whole(share * 100.0));
 
-    let is_silent = stats.last_drain_at.is_none_or(|at| Timestamp::now().since(at) > 5 * MINUTE);
     let waited = Span(std::time::Duration::from_secs(stats.oldest_due_seconds as u64));
     let memory = match stats.redis.maxmemory {
         Some(_) => percent(stats.redis.memory_share),
@@ -76,8 +69,8 @@ async fn figures(visit: &Visit<'_>) -> Result<Markup> {
             div { dt { "Waiting" } dd { (count(stats.queue.waiting)) } }
             div { dt { "Delayed" } dd { (count(stats.queue.delayed)) } }
             div { dt { "Longest wait" } dd { (waited) } }
-            div { dt { "Redis memory" } dd.bad[stats.redis.memory_share > 0.7] { (memory) } }
-            div { dt { "Last drain" } dd.bad[is_silent] { @if let Some(at) = stats.last_drain_at { (when(at)) } @else { "never" } } }
+            div { dt { "Redis memory" } dd.bad[stats.redis.is_nearly_full()] { (memory) } }
+            div { dt { "Last drain" } dd.bad[stats.is_drain_silent()] { @if let Some(at) = stats.last_drain_at { (when(at)) } @else { "never" } } }
         }
     })
 }

@@ -28,12 +28,14 @@ local function withdraw(delivery)
   end
 end
 
+-- A deleted tenant has one tombstone for all its records.
+local remember = what == 'tenant' and 0 or erasure.BROKER_KEEPS
 local erased, deliveries = 0, 0
 for _, id in ipairs(ids) do
   local header = deliveries < DELIVERIES_PER_CALL and record.header(id)
   if header then
     erased, deliveries = erased + 1, deliveries + record.open(id)
-    erasure.erase(id, header, what == 'tenant' and 'tenant_deleted' or 'deleted', withdraw)
+    erasure.erase(id, header, remember, withdraw)
   end
 end
 if what == 'tenant' and redis.call('EXISTS', keys.tenant_history(name)) == 0 then

@@ -1,5 +1,6 @@
 //! Mends what crashes leave and removes what is no longer wanted, in bounded steps that any process can take up again.
 
+mod erase;
 mod rekey;
 
 use std::{collections::HashMap, sync::Arc};
@@ -9,17 +10,13 @@ use tokio::time::Instant;
 pub use self::rekey::Rekeyed;
 use crate::{
     backend::Backend,
-    error::{Error, Result},
-    id::{Kind, RecordId, RunId, Tenant},
+    error::Result,
+    id::{Kind, RunId, Tenant},
     jobs::{self, Jobs, Schedules},
     queue::QueueName,
-    store::{Script, Window},
     time::Timestamp,
-    webhooks::{self, Webhooks},
+    webhooks::Webhooks,
 };
-
-static ERASE: Script = Script::new(webhooks::LUA, include_str!("erase.lua"));
-static ERASE_TENANT: Script = Script::new(&[], include_str!("erase_tenant.lua"));
 
 pub(crate) struct Upkeep {
     backend: Arc<Backend>,
@@ -35,7 +32,9 @@ impl Upkeep {
 
     /// Finishes what crashes cut short.
     pub async fn mend(&self) -> Result<()> {
-        tokio::try_join!(self.jobs.mend(), self.schedules.mend(), self.webhooks.pacer.audit()).map(drop)
+        let (jobs, schedules, parked) =
+            tokio::join!(self.jobs.mend(), self.schedules.mend(), self.webhooks.pacer.audit());
+        jobs.and(schedules).and(parked)
     }
 
     /// Removes all that is to go, or as much as there is time for.
@@ -74,44 +73,5 @@ impl Upkeep {
             store.query::<()>(&redis::Cmd::srem(store.keys.litter(), &removed)).await?;
         }
         Ok(litter.len() == PAGE && !removed.is_empty())
-    }
-
-    /// Erases an event and its deliveries.
-    pub async fn erase_event(&self, id: &RecordId) -> Result<()> {
-        if id.kind() != Kind::Event || self.erase(("record", id.as_str(), 0)).await? == 0 {
-            return Err(Error::NotFound(id.to_string()));
-        }
-        Ok(())
-    }
-
-    /// Says whether all of it is gone yet. If not, the next drain goes on.
-    pub async fn erase_tenant(&self, tenant: &Tenant, deadline: Instant) -> Result<bool> {
-        self.schedules.delete_all_of(tenant).await?;
-        let deleted = self.backend.store.call(&ERASE_TENANT).arg(tenant).run().await?;
-        self.webhooks.pacer.limit_tenant(tenant, None).await?;
-        self.finish_erasing(tenant, Timestamp(deleted), deadline).await
-    }
-
-    async fn finish_erasing(&self, tenant: &Tenant, deleted: Timestamp, deadline: Instant) -> Result<bool> {
-        let (store, registry) = (&self.backend.store, &self.webhooks.registry);
-        let until_deleted = Window::new(None, Some(deleted), None, Some(200))?;
-        while Instant::now() < deadline {
-            let endpoints = registry.page(Some(tenant), &until_deleted).await?.data;
-            if !endpoints.is_empty() {
-                registry.delete_all(tenant, &endpoints).await?;
-            } else if self.erase(("tenant", tenant.as_str(), deleted.0)).await? == 0 {
-                // A second deletion since ours has a later score, and stays.
-                store.query::<()>(&redis::Cmd::zrembyscore(store.keys.erasing(), deleted.0, deleted.0)).await?;
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    async fn erase(&self, what: (&str, &str, i64)) -> Result<usize> {
-        let (erased, admitted) = self.backend.store.call(&ERASE).arg(what).run().await?;
-        self.webhooks.pacer.dispatch(admitted).await;
-        while self.clear_litter().await? {}
-        Ok(erased)
     }
 }

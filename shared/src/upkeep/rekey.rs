@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::Upkeep;
 use crate::{
+    backend::Backend,
     error::Result,
     id::{EndpointId, RecordId},
-    store::{Cursor, Page, Place, Window},
+    store::{Cursor, Page, Place, Window, is_sealed_field},
 };
 
 /// How far re-encryption has come.
@@ -26,97 +28,118 @@ pub struct Rekeyed {
     pub old_keys_can_go: bool,
 }
 
-/// Kept in Redis, under the id of the key that it is for.
+/// How far a pass has come. It is kept in Redis, under the id of the key that it is for.
 #[derive(Default, Serialize, Deserialize)]
 struct Pass {
-    index: usize,
+    stage: Stage,
     cursor: Option<Cursor>,
     /// A process that still encrypts with an old key may have written behind us, so there must be another pass.
     found_old: bool,
 }
 
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Stage {
+    #[default]
+    Events,
+    Jobs,
+    Endpoints,
+    /// Schedules, and the processors' secret.
+    Rest,
+}
+
+type Sealed = (Place, Vec<u8>);
+
+impl Pass {
+    /// Nothing once a whole pass has found no old value.
+    fn next(self, cursor: Option<Cursor>) -> Option<Self> {
+        let stage = match (self.stage, cursor) {
+            (stage, Some(_)) => stage,
+            (Stage::Events, None) => Stage::Jobs,
+            (Stage::Jobs, None) => Stage::Endpoints,
+            (Stage::Endpoints, None) => Stage::Rest,
+            (Stage::Rest, None) => return self.found_old.then(Self::default),
+        };
+        Some(Self { stage, cursor, ..self })
+    }
+}
+
 impl Upkeep {
     pub async fn rekey(&self, deadline: Instant) -> Result<Rekeyed> {
-        let (store, field) = (&self.backend.store, format!("rekey {}", self.backend.vault.key_ids()[0]));
+        let Backend { store, vault, broker, .. } = &*self.backend;
+        let key_ids = vault.key_ids();
+        let field = format!("rekey {}", key_ids[0]);
         let saved: Option<String> = store.query(&redis::Cmd::hget(store.keys.upkeep(), &field)).await?;
         let mut pass: Pass = saved.and_then(|saved| serde_json::from_str(&saved).ok()).unwrap_or_default();
         let mut reencrypted = 0;
         loop {
-            let Some((values, next)) = self.sealed_values(&pass).await? else {
-                if !std::mem::take(&mut pass).found_old {
-                    break;
-                }
-                continue;
-            };
+            let Page { data: values, next_cursor } = self.sealed_values(&pass).await?;
             let found = self.reseal(values).await?;
             reencrypted += found;
-            pass = Pass {
-                index: pass.index + usize::from(next.is_none()),
-                cursor: next,
-                found_old: pass.found_old || found > 0,
-            };
-            store
-                .query::<()>(&redis::Cmd::hset(store.keys.upkeep(), &field, serde_json::json!(pass).to_string()))
-                .await?;
+            pass.found_old |= found > 0;
+            let Some(next) = pass.next(next_cursor) else { break };
+            pass = next;
+            store.query::<()>(&redis::Cmd::hset(store.keys.upkeep(), &field, json!(pass).to_string())).await?;
             if Instant::now() > deadline {
                 return Ok(Rekeyed { reencrypted, done: false, broker_messages: None, old_keys_can_go: false });
             }
         }
         store.query::<()>(&redis::Cmd::hdel(store.keys.upkeep(), &field)).await?;
-        let broker_messages = match &self.backend.broker {
+        // From now on, a process that has only an old key could read nothing, and is refused.
+        for old in &key_ids[1..] {
+            store.query::<()>(&redis::Cmd::srem(store.keys.key_ids(), old)).await?;
+        }
+        let broker_messages = match broker {
             Some(broker) => broker.backlog().await?,
             None => Some(0),
         };
         Ok(Rekeyed { reencrypted, done: true, broker_messages, old_keys_can_go: broker_messages == Some(0) })
     }
 
-    /// The next page of a pass, or nothing at its end.
-    async fn sealed_values(&self, pass: &Pass) -> Result<Option<(Vec<(Place, Vec<u8>)>, Option<Cursor>)>> {
+    async fn sealed_values(&self, pass: &Pass) -> Result<Page<Sealed>> {
         let (store, keys) = (&self.backend.store, &self.backend.store.keys);
         // Few at a time, since each record may hold 256 KiB.
         let window = Window { oldest_first: true, ..Window::new(None, None, pass.cursor, Some(40))? };
-        let mut values = Vec::new();
-        let next = match pass.index {
-            0 | 1 => {
-                let Page { data: ids, next_cursor } =
-                    store.page::<RecordId>(&[keys.events(), keys.jobs()][pass.index], &window).await?;
-                for (id, fields) in ids.iter().zip(store.hashes(&ids).await?) {
-                    let sealed = fields.into_iter().filter(|(field, _)| {
-                        field.ends_with("body") && !field.contains(':') || field.starts_with("a:")
-                    });
-                    values
-                        .extend(sealed.map(|(field, value)| {
-                            (Place { key: keys.record(id), field, name: id.to_string() }, value)
-                        }));
-                }
-                next_cursor
-            }
-            2 => {
+        match pass.stage {
+            Stage::Events => self.sealed_in_records(&keys.events(), &window).await,
+            Stage::Jobs => self.sealed_in_records(&keys.jobs(), &window).await,
+            Stage::Endpoints => {
                 let Page { data: ids, next_cursor } = store.page::<EndpointId>(&keys.endpoints(), &window).await?;
+                let mut data = Vec::new();
                 for place in ids.iter().map(|id| Place::endpoint(keys, id)) {
-                    values.extend(store.read(&place).await?.map(|value| (place, value)));
+                    data.extend(store.read(&place).await?.map(|value| (place, value)));
                 }
-                next_cursor
+                Ok(Page { data, next_cursor })
             }
-            3 => {
+            Stage::Rest => {
                 let schedules: HashMap<String, Vec<u8>> = store.scan("HSCAN", &keys.schedules()).await?;
-                values.extend(schedules.into_iter().map(|(field, value)| (Place::schedule(keys, &field), value)));
+                let mut data: Vec<_> =
+                    schedules.into_iter().map(|(field, value)| (Place::schedule(keys, &field), value)).collect();
                 let secret = Place::processor_secret(keys);
-                values.extend(store.read(&secret).await?.map(|value| (secret, value)));
-                None
+                data.extend(store.read(&secret).await?.map(|value| (secret, value)));
+                Ok(Page { data, next_cursor: None })
             }
-            _ => return Ok(None),
-        };
-        Ok(Some((values, next)))
+        }
+    }
+
+    async fn sealed_in_records(&self, index: &str, window: &Window) -> Result<Page<Sealed>> {
+        let store = &self.backend.store;
+        let Page { data: ids, next_cursor } = store.page::<RecordId>(index, window).await?;
+        let mut data = Vec::new();
+        for (id, fields) in ids.iter().zip(store.hashes(&ids).await?) {
+            for (field, value) in fields.into_iter().filter(|(field, _)| is_sealed_field(field)) {
+                data.push((Place { key: store.keys.record(id), field, name: id.to_string() }, value));
+            }
+        }
+        Ok(Page { data, next_cursor })
     }
 
     /// Says how many were under an old key.
-    async fn reseal(&self, mut values: Vec<(Place, Vec<u8>)>) -> Result<usize> {
+    async fn reseal(&self, mut values: Vec<Sealed>) -> Result<usize> {
         let vault = &self.backend.vault;
         values.retain(|(_, sealed)| !vault.is_under_first_key(sealed));
         for values in values.chunks(20) {
-            let reseal =
-                |(place, old): &(Place, Vec<u8>)| Ok(vault.seal(&place.name, &vault.open(&place.name, old.clone())?));
+            let reseal = |(place, old): &Sealed| Ok(vault.seal(&place.name, &vault.open(&place.name, old.clone())?));
             let resealed = values.iter().map(reseal).collect::<Result<Vec<_>>>()?;
             let swaps: Vec<_> =
                 values.iter().zip(&resealed).map(|((place, old), new)| (place, &old[..], &new[..])).collect();

@@ -1,25 +1,25 @@
 //! What a worker does with one job of the webhook queue: wait for its turn, send it, and say how it went.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::StatusCode;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
-    endpoint::{Destination, LONGEST_TIMEOUT},
     fan_out::fan_out,
     large_bodies::LargeBodies,
     pacing::{LUA, Pacer, job_log},
     registry::Registry,
     routes::Routes,
+    settings::{Destination, LONGEST_TIMEOUT},
 };
 use crate::{
     backend::Backend,
     booth::{self, Answer, Booth, Report, Ticket, Turn},
     error::Result,
     id::{RecordId, RunId},
-    outbound::{Guard, REPLY_KEPT, Reply, Request, Sender},
+    outbound::{Guard, Keep, Lag, Reply, Request, Sender},
     queue::{ActiveJob, Quarantine, Verdict, WorkerPlan},
     store::{Script, Snapshot, State},
     telemetry::JobLog,
@@ -34,6 +34,12 @@ const KEPT_SOCKETS: usize = 320;
 const LAST_ASK: Duration = Duration::from_millis(30);
 /// On a machine too busy ever to be punctual, late is better than never.
 const REBOOKINGS: usize = 8;
+/// The gate must hear of a request's lag before it books the slots of a second later.
+const REPORT_LAG_AFTER: Duration = Duration::from_millis(500);
+/// The gate's margin absorbs less than this.
+const NOTICEABLE_LAG: Duration = Duration::from_millis(15);
+/// A slot may lie a little before the delivery's due time, when a backlog catches up.
+const EARLY: Duration = Duration::from_millis(100);
 const UNREADABLE_RETRY: Duration = Duration::from_secs(5);
 /// How long a tenant's fan-outs wait when Redis is short of room.
 const FULL_RETRY: Duration = Duration::from_secs(5);
@@ -134,6 +140,7 @@ impl Errand<'_> {
                     (_quarantine, self.ticket.is_alone) = (Some(alone), true);
                 }
                 Answer::Park => return self.park().await,
+                Answer::Noted => unreachable!("this ticket has no lag"),
                 Answer::Superseded => return Ok(Verdict::Leave),
                 Answer::Finished => return Ok(Verdict::Complete),
                 Answer::Dead => return Ok(Verdict::Fail(record.delivery.cause)),
@@ -162,6 +169,10 @@ impl Errand<'_> {
         self.load_destination(turn.revision).await?;
         let Some(destination) = self.destination.clone() else { return Ok(Step::StartOver) };
         let hand_back = Report::plain(&self.ticket, record, State::Waiting);
+        // A disabled endpoint's deliveries are granted whenever they are due, and it may have been resumed since.
+        if record.delivery.place > turn.slot + EARLY {
+            return self.settle(record, hand_back, Duration::ZERO).await;
+        }
         if self.body.is_none() {
             self.body = self.job.in_time(self.open_body(record)).await;
         }
@@ -176,10 +187,8 @@ impl Errand<'_> {
         let (report, duration) = match self.body.take() {
             Some(Ok(body)) => {
                 self.log(record).started();
-                match self.job.in_time(self.send(&destination, record, body)).await {
-                    Some(reply) => (self.judge(&reply, turn, record, &destination), reply.duration),
-                    None => (hand_back, Duration::ZERO),
-                }
+                let sent = self.job.in_time(self.attempt(turn, record, &destination, body)).await;
+                sent.unwrap_or((hand_back, Duration::ZERO))
             }
             Some(Err(cause)) => {
                 tracing::error!(job_id = self.job.id(), %cause, "payload not readable; no attempt is spent");
@@ -210,7 +219,14 @@ impl Errand<'_> {
         vault.open(event.as_str(), Box::pin(store.large_body(event)).await?).map(|body| room.holding(body))
     }
 
-    async fn send(&self, destination: &Destination, record: &Snapshot, body: Bytes) -> Reply {
+    async fn attempt(
+        &self,
+        turn: &Turn,
+        record: &Snapshot,
+        destination: &Destination,
+        body: Bytes,
+    ) -> (Report, Duration) {
+        let lag = Lag::from_now();
         let request = Request {
             url: &destination.url,
             secrets: &destination.secrets,
@@ -221,9 +237,27 @@ impl Errand<'_> {
             headers: &destination.headers,
             body,
             timeout: destination.timeout,
-            read_limit: REPLY_KEPT,
+            keep: Keep::Excerpt,
+            lag: lag.clone(),
         };
-        self.courier.sender.send(request).await
+        let reply = tokio::select! {
+            biased;
+            reply = self.courier.sender.send(request) => reply,
+            never = self.report_lag(turn, &lag), if turn.expires.is_some() => match never {},
+        };
+        let mut report = self.judge(&reply, turn, record, destination);
+        (report.slot, report.lag, report.closes) = (turn.slot.0, micros(lag.get()), reply.closes);
+        (report, reply.duration)
+    }
+
+    /// For when the reply is slow. Otherwise the report of the attempt says it in time.
+    async fn report_lag(&self, turn: &Turn, lag: &Lag) -> Infallible {
+        sleep(REPORT_LAG_AFTER).await;
+        if lag.get() > NOTICEABLE_LAG {
+            let ticket = Ticket { booked: turn.slot.0, lag: micros(lag.get()), ..self.ticket.clone() };
+            let _ = Box::pin(self.courier.booth.ask(&ticket, None)).await;
+        }
+        pending().await
     }
 
     fn judge(&self, reply: &Reply, turn: &Turn, record: &Snapshot, destination: &Destination) -> Report {
@@ -242,7 +276,7 @@ impl Errand<'_> {
         }
         report.code = reply.failure.as_ref().map(|failure| failure.code.to_string()).unwrap_or_default();
         report.retry_after = reply.retry_after().map_or(0, micros);
-        (report.lag, report.is_probe, report.revision) = (micros(reply.lag), turn.is_probe, destination.revision);
+        (report.is_probe, report.revision) = (turn.is_probe, destination.revision);
         report
     }
 
@@ -265,7 +299,7 @@ impl Errand<'_> {
             }
             _ => {
                 if !report.sealed_attempt.is_empty() {
-                    log.retrying(Duration::from_micros(report.retry_in as u64));
+                    log.retrying(report.retry_wait());
                 }
                 self.park().await?
             }

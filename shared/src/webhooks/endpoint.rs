@@ -1,31 +1,18 @@
-//! An endpoint: what may be set on it, what is stored of it, and what is shown.
+//! An endpoint as it is shown: its settings, and what the gate knows of it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
-use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
+use super::settings::Settings;
 use crate::{
-    config::{Config, RETRY_LIMIT},
     error::{Error, Result},
     id::{EndpointId, Label, Tenant, TypePattern},
-    json::{brief, given},
-    outbound::{SigningSecret, SigningSecrets},
-    time::{DAY, Span, Timestamp},
+    outbound::SigningSecret,
+    time::{Span, Timestamp},
 };
-
-pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
-pub(crate) const DEFAULT_RATE_LIMIT: f64 = 10.0;
-pub(crate) const DEFAULT_CONCURRENCY: u32 = 10;
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
-const URL_LIMIT: usize = 2048;
-const PATTERN_LIMIT: usize = 256;
-const HEADERS_LIMIT: usize = 8 * 1024;
-/// Ours, and those that frame the request. Any name that starts with `webhook-` is ours too.
-const RESERVED_HEADERS: &str = "content-type content-length content-encoding user-agent traceparent host connection \
-    keep-alive transfer-encoding te trailer upgrade expect proxy-connection";
 
 /// Whether an endpoint gets events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -48,68 +35,6 @@ impl EndpointStatus {
             Self::Disabled => "disabled",
         }
     }
-}
-
-/// A new endpoint's settings, or a change to some of them.
-#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct EndpointChange {
-    /// HTTPS to a public address, unless the network is allowed. A new endpoint needs it.
-    #[schema(example = "https://example.com/webhooks")]
-    pub url: Option<String>,
-    /// Whose it is; `default` if left out. It cannot change.
-    pub tenant: Option<Tenant>,
-    /// Types and prefixes such as `order.*`. All types if left out or null.
-    #[serde(default, deserialize_with = "given")]
-    pub event_types: Option<Option<Vec<TypePattern>>>,
-    /// Requests a second, up to 1,000,000; 10 by default. It may be below 1.
-    #[schema(minimum = 0.00001, maximum = 1000000)]
-    pub rate_limit: Option<f64>,
-    /// Requests in flight, 1 to 1,000; 10 by default.
-    #[schema(minimum = 1, maximum = 1000)]
-    pub concurrency: Option<u32>,
-    /// For the whole request, 1 s to 30 s; 15 s by default.
-    pub timeout: Option<Span>,
-    /// Waits between attempts. Empty means one attempt; null means the deployment's schedule.
-    #[serde(default, deserialize_with = "given")]
-    pub retry_schedule: Option<Option<Vec<Span>>>,
-    /// Sent with every request.
-    #[serde(default, deserialize_with = "given")]
-    pub headers: Option<Option<BTreeMap<String, String>>>,
-    /// Made at random if left out. Changing it is a rotation with a day's grace.
-    pub secret: Option<SigningSecret>,
-    /// `active` by default.
-    pub status: Option<EndpointStatus>,
-    /// Your own name for it. Creating an endpoint with one that its tenant already has updates that endpoint.
-    #[serde(default, deserialize_with = "given")]
-    pub external_id: Option<Option<Label>>,
-}
-
-/// What is stored, sealed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Settings {
-    /// Raised by each change. The gate knows the latest, so no worker sends by an older one.
-    pub revision: u64,
-    pub tenant: Tenant,
-    pub url: Url,
-    pub event_types: Vec<TypePattern>,
-    pub rate_limit: f64,
-    pub concurrency: u32,
-    pub timeout: Span,
-    pub retry_schedule: Option<Vec<Span>>,
-    pub headers: BTreeMap<String, String>,
-    pub secrets: SigningSecrets,
-    pub external_id: Option<Label>,
-}
-
-/// What a worker needs of an endpoint.
-pub(super) struct Destination {
-    pub revision: u64,
-    pub url: Url,
-    pub headers: HeaderMap,
-    pub secrets: SigningSecrets,
-    pub timeout: Duration,
-    pub retry_schedule: Option<Vec<Span>>,
 }
 
 /// A URL that is sent its tenant's events.
@@ -171,7 +96,7 @@ pub enum HealthState {
 /// The fields of `Lane` in `lua/gate.lua` that are shown.
 #[derive(Deserialize)]
 pub(super) struct LaneState {
-    pub status: EndpointStatus,
+    status: EndpointStatus,
     created: i64,
     waiting: u64,
     out: u64,
@@ -184,11 +109,46 @@ pub(super) struct LaneState {
     reduced_slots: Option<u32>,
 }
 
-pub(crate) fn default_timeout(config: &Config) -> Span {
-    Span(DEFAULT_TIMEOUT.min(config.shift / 2))
+impl LaneState {
+    fn health(self, concurrency: u32) -> Health {
+        let is_broken = self.probe_at.is_some();
+        Health {
+            state: match self.failures {
+                _ if is_broken => HealthState::Failing,
+                0 => HealthState::Healthy,
+                _ => HealthState::Degraded,
+            },
+            consecutive_failures: self.failures,
+            failing_since: self.failing_since.map(Timestamp),
+            last_failure: self.last_failure,
+            held_until: self.retry_after.max(self.probe_at).map(Timestamp).filter(|&until| until > Timestamp::now()),
+            slots: if is_broken { 1 } else { self.reduced_slots.unwrap_or(u32::MAX).min(concurrency) },
+            in_flight: self.out - self.unstarted,
+        }
+    }
 }
 
 impl Endpoint {
+    pub(super) fn new(id: EndpointId, settings: Settings, lane: LaneState) -> Self {
+        Self {
+            id,
+            tenant: settings.tenant,
+            url: settings.url.into(),
+            status: lane.status,
+            event_types: settings.event_types,
+            rate_limit: settings.rate_limit,
+            concurrency: settings.concurrency,
+            timeout: settings.timeout,
+            retry_schedule: settings.retry_schedule,
+            headers: settings.headers,
+            external_id: settings.external_id,
+            created_at: Timestamp(lane.created),
+            backlog: lane.waiting + lane.out,
+            health: lane.health(settings.concurrency),
+            secret: None,
+        }
+    }
+
     /// Its URL with any password hidden.
     pub fn shown_url(&self) -> String {
         let with_password = Url::parse(&self.url).ok().filter(|url| url.password().is_some());
@@ -203,156 +163,4 @@ impl Endpoint {
         }
         Ok(())
     }
-}
-
-impl EndpointChange {
-    /// A customer may not change how much of the deployment its endpoint uses.
-    pub(super) fn made_by(mut self, owner: Option<&Tenant>) -> Result<Self> {
-        self.tenant = Tenant::within(owner, self.tenant)?;
-        let operators = [
-            ("rate_limit", self.rate_limit.is_some()),
-            ("concurrency", self.concurrency.is_some()),
-            ("timeout", self.timeout.is_some()),
-            ("retry_schedule", self.retry_schedule.is_some()),
-        ];
-        match operators.iter().find(|(_, is_given)| *is_given && owner.is_some()) {
-            Some((field, _)) => Err(Error::Forbidden(format!("{field}: a tenant's token cannot set it"))),
-            None => Ok(self),
-        }
-    }
-
-    pub(super) fn parsed_url(&self) -> Result<Option<Url>> {
-        let Some(text) = &self.url else { return Ok(None) };
-        let url = Url::parse(text)
-            .map_err(|cause| Error::invalid("url", format_args!("{cause}; expected https://host/path")))?;
-        require("url", matches!(url.scheme(), "http" | "https"), "it must start with https://")?;
-        require("url", url.as_str().len() <= URL_LIMIT, "it may have at most 2,048 characters")?;
-        Ok(Some(url))
-    }
-}
-
-impl Settings {
-    pub fn new(tenant: Tenant, url: Url, secret: SigningSecret, config: &Config) -> Self {
-        Self {
-            revision: 0,
-            tenant,
-            url,
-            event_types: vec![TypePattern::all()],
-            rate_limit: DEFAULT_RATE_LIMIT,
-            concurrency: DEFAULT_CONCURRENCY,
-            timeout: default_timeout(config),
-            retry_schedule: None,
-            headers: BTreeMap::new(),
-            secrets: SigningSecrets::new(secret),
-            external_id: None,
-        }
-    }
-
-    pub fn apply(&mut self, change: &EndpointChange, config: &Config) -> Result<()> {
-        require("tenant", change.tenant.as_ref().is_none_or(|tenant| *tenant == self.tenant), "it cannot change")?;
-        if let Some(url) = change.parsed_url()? {
-            self.url = url;
-        }
-        if let Some(patterns) = &change.event_types {
-            self.event_types = patterns.clone().unwrap_or_else(|| vec![TypePattern::all()]);
-            let fits = (1..=PATTERN_LIMIT).contains(&self.event_types.len());
-            require("event_types", fits, "expected 1 to 256 types; leave it out, or use [\"*\"], for all")?;
-        }
-        if let Some(rate) = change.rate_limit {
-            self.rate_limit = check_rate(rate)?;
-        }
-        if let Some(concurrency) = change.concurrency {
-            require("concurrency", (1..=1000).contains(&concurrency), "expected 1 to 1,000")?;
-            self.concurrency = concurrency;
-        }
-        if let Some(timeout) = change.timeout {
-            let fits = (Duration::from_secs(1)..=LONGEST_TIMEOUT).contains(&timeout.0);
-            require("timeout", fits, "expected \"1s\" to \"30s\"; a bare number is milliseconds")?;
-            require("timeout", timeout.0 <= config.shift / 2, "it may be at most half of BULLHOOK_SHIFT")?;
-            self.timeout = timeout;
-        }
-        if let Some(schedule) = &change.retry_schedule {
-            require(
-                "retry_schedule",
-                schedule.iter().flatten().count() <= RETRY_LIMIT,
-                "it may have at most 50 waits",
-            )?;
-            self.retry_schedule.clone_from(schedule);
-        }
-        if let Some(headers) = &change.headers {
-            self.headers = headers.clone().unwrap_or_default();
-            header_map(&self.headers)?;
-        }
-        if let Some(secret) = &change.secret {
-            self.secrets.rotate(secret.clone(), DAY, Timestamp::now());
-        }
-        if let Some(external_id) = &change.external_id {
-            self.external_id.clone_from(external_id);
-        }
-        Ok(())
-    }
-
-    pub fn into_destination(self) -> Result<Destination> {
-        let Self { revision, url, secrets, timeout: Span(timeout), retry_schedule, .. } = self;
-        Ok(Destination { revision, url, headers: header_map(&self.headers)?, secrets, timeout, retry_schedule })
-    }
-
-    pub fn into_endpoint(self, id: EndpointId, lane: LaneState) -> Endpoint {
-        let is_broken = lane.probe_at.is_some();
-        let health = Health {
-            state: match lane.failures {
-                _ if is_broken => HealthState::Failing,
-                0 => HealthState::Healthy,
-                _ => HealthState::Degraded,
-            },
-            consecutive_failures: lane.failures,
-            failing_since: lane.failing_since.map(Timestamp),
-            last_failure: lane.last_failure,
-            held_until: lane.retry_after.max(lane.probe_at).map(Timestamp).filter(|&until| until > Timestamp::now()),
-            slots: if is_broken { 1 } else { lane.reduced_slots.unwrap_or(u32::MAX).min(self.concurrency) },
-            in_flight: lane.out - lane.unstarted,
-        };
-        Endpoint {
-            id,
-            tenant: self.tenant,
-            url: self.url.into(),
-            status: lane.status,
-            event_types: self.event_types,
-            rate_limit: self.rate_limit,
-            concurrency: self.concurrency,
-            timeout: self.timeout,
-            retry_schedule: self.retry_schedule,
-            headers: self.headers,
-            external_id: self.external_id,
-            created_at: Timestamp(lane.created),
-            backlog: lane.waiting + lane.out,
-            health,
-            secret: None,
-        }
-    }
-}
-
-pub(crate) fn check_rate(rate: f64) -> Result<f64> {
-    require("rate_limit", (0.00001..=1e6).contains(&rate), "expected 0.00001 to 1,000,000 requests a second")?;
-    Ok(rate)
-}
-
-fn require(field: &str, holds: bool, otherwise: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::invalid(field, otherwise)) }
-}
-
-fn header_map(headers: &BTreeMap<String, String>) -> Result<HeaderMap> {
-    let size: usize = headers.iter().map(|(name, value)| name.len() + value.len() + 32).sum();
-    require("headers", size <= HEADERS_LIMIT, "they may take at most 8 KiB")?;
-    let mut map = HeaderMap::new();
-    for (name, value) in headers {
-        let field = format!("headers.{}", brief(name.escape_debug()));
-        let name = HeaderName::try_from(name).map_err(|_| Error::invalid(&field, "not a header's name"))?;
-        let is_ours = name.as_str().starts_with("webhook-") || RESERVED_HEADERS.split(' ').any(|ours| name == ours);
-        require(&field, !is_ours, "Bullhook sets this header itself")?;
-        let value = HeaderValue::try_from(value)
-            .map_err(|_| Error::invalid(&field, "it may hold no line break or control character"))?;
-        require(&field, map.insert(name, value).is_none(), "it is given twice")?;
-    }
-    Ok(map)
 }

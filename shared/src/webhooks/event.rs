@@ -8,7 +8,7 @@ use crate::{
     backend::Backend,
     error::{Error, Result},
     id::{EventType, Kind, Label, Tenant},
-    intake::{Accepted, Request},
+    intake::{Accepted, Submission},
     json,
     telemetry::TraceParent,
     time::Span,
@@ -55,7 +55,7 @@ impl<'a> NewEvent<'a> {
     }
 
     pub(super) fn accept_as_ours(self, backend: &Backend, trace: Option<TraceParent>) -> Accepted {
-        backend.accept(Request {
+        backend.accept(Submission {
             kind: Kind::Event,
             tenant: self.tenant.unwrap_or_default(),
             type_name: self.event_type.as_str(),

@@ -2,37 +2,20 @@
 
 use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize, de::IntoDeserializer};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Webhooks, pacing::LUA};
+use super::{Webhooks, note, pacing::LUA};
 use crate::{
     error::{Error, Result},
     id::{DeliveryId, EndpointId, EventType, Kind, Label, RecordId, RunId, Tenant},
-    store::{Attempt, Cursor, Due, Header, Page, Record, RecordFilter, Script, State, Window},
+    search::Search,
+    store::{Attempt, Cursor, Due, Header, Packed, Page, Record, RecordFilter, Script, State, Window},
     time::Timestamp,
 };
 
 static EXPLAIN: Script = Script::new(LUA, include_str!("lua/explain.lua"));
-
-/// What an event's record says of how it was matched.
-pub(super) mod note {
-    use crate::{id::Lane, webhooks::routes::Table};
-
-    pub const NO_ENDPOINTS: &str = "no_endpoints";
-    pub const NO_SUBSCRIBER: &str = "no_subscriber";
-    pub const FANNED_OUT: &str = "fanned_out";
-    pub const TEST: &str = "test";
-
-    pub fn of_match(table: &Table, lanes: &[Lane]) -> &'static str {
-        match lanes {
-            _ if table.is_empty() => NO_ENDPOINTS,
-            [] => NO_SUBSCRIBER,
-            _ => "",
-        }
-    }
-}
 
 /// A stored event.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -96,6 +79,20 @@ pub enum WaitingFor {
     Worker,
 }
 
+/// What the gate says of a delivery that its record shows as waiting.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Standing {
+    Waiting(WaitingFor),
+    Active,
+    /// Its endpoint is. A worker has yet to cancel it, but nothing can change that.
+    Deleted,
+    /// Its endpoint is, so it is about to be dead.
+    Disabled,
+    /// It has moved on since the record was read.
+    Settled,
+}
+
 /// Which events to list.
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -126,49 +123,43 @@ impl Webhooks {
     }
 
     pub async fn events(&self, query: &EventQuery) -> Result<Page<Event>> {
-        let store = &self.backend.store;
-        let window = Window::new(query.since, query.until, query.cursor, query.limit)?;
-        let Page { data: ids, next_cursor } = if let Some(key) = &query.idempotency_key {
-            self.backend.find_by_key(Kind::Event, query.tenant.as_ref(), key, &window).await?
-        } else {
-            let index =
-                query.tenant.as_ref().map_or_else(|| store.keys.events(), |tenant| store.keys.tenant_events(tenant));
-            let type_name = query.event_type.as_ref().map(EventType::as_str);
-            let filter = RecordFilter {
-                type_name,
+        let search = Search {
+            kind: Kind::Event,
+            tenant: query.tenant.as_ref(),
+            key: query.idempotency_key.as_ref(),
+            window: Window::new(query.since, query.until, query.cursor, query.limit)?,
+            filter: RecordFilter {
+                type_name: query.event_type.as_ref().map(EventType::as_str),
                 lane: query.endpoint_id.as_ref().map(EndpointId::lane),
                 state: query.state,
                 search_time: query.search_time,
-            };
-            store.find(&index, window, &filter).await?
+            },
         };
-        let mut data = self.describe(store.records(&ids).await?).await?;
+        let Page { data: ids, next_cursor } = self.backend.search(search).await?;
+        let mut data = self.describe(self.backend.store.records(&ids).await?).await?;
         data.retain(|event| query.matches(event));
         Ok(Page { data, next_cursor })
     }
 
     async fn describe(&self, records: Vec<Record>) -> Result<Vec<Event>> {
-        let mut reasons = self.reasons(&records).await?;
+        let mut standings = self.standings(&records).await?;
         let vault = &self.backend.vault;
         let describe_one = |mut record: Record| {
             let mut deliveries = Vec::new();
             for (lane, delivery) in &record.deliveries {
                 let Some(endpoint_id) = lane.endpoint() else { continue };
                 let id = DeliveryId { record: record.id.clone(), lane: lane.clone() };
-                let (reason, Due(next_attempt_at)) = reasons.remove(&id).unwrap_or((String::new(), Due(None)));
-                let waiting_for: Result<_, serde::de::value::Error> =
-                    WaitingFor::deserialize(reason.as_str().into_deserializer());
+                let (standing, Due(next_attempt_at)) = standings.remove(&id).unwrap_or((Standing::Settled, Due(None)));
                 deliveries.push(Delivery {
                     id: id.to_string(),
                     endpoint_id,
-                    state: match reason.as_str() {
-                        "active" => State::Active,
-                        // A worker has yet to say so, but nothing can change it.
-                        "deleted" => State::Cancelled,
+                    state: match standing {
+                        Standing::Active => State::Active,
+                        Standing::Deleted => State::Cancelled,
                         _ if delivery.state == State::Waiting && delivery.place > Timestamp::now() => State::Delayed,
                         _ => delivery.state,
                     },
-                    waiting_for: waiting_for.ok(),
+                    waiting_for: if let Standing::Waiting(reason) = standing { Some(reason) } else { None },
                     next_attempt_at,
                     attempts: delivery.attempts(&record.id, vault)?,
                 });
@@ -180,7 +171,7 @@ impl Webhooks {
         records.into_iter().map(describe_one).collect()
     }
 
-    async fn reasons(&self, records: &[Record]) -> Result<HashMap<DeliveryId, (String, Due)>> {
+    async fn standings(&self, records: &[Record]) -> Result<HashMap<DeliveryId, (Standing, Due)>> {
         let mut waiting = Vec::new();
         for record in records {
             for (lane, delivery) in record.deliveries.iter().filter(|(_, delivery)| delivery.state == State::Waiting) {
@@ -190,14 +181,14 @@ impl Webhooks {
                 });
             }
         }
-        let mut reasons = HashMap::new();
+        let mut standings = HashMap::new();
         for runs in waiting.chunks(500) {
             let jobs: Vec<_> = runs.iter().map(RunId::to_string).collect();
-            let answers: Vec<(Option<String>, Due)> = self.backend.store.call(&EXPLAIN).arg(jobs).run().await?;
-            let answers = answers.into_iter().map(|(reason, due)| (reason.unwrap_or_default(), due));
-            reasons.extend(runs.iter().map(|run| run.delivery.clone()).zip(answers));
+            let answers: Vec<(Packed<Standing>, Due)> = self.backend.store.call(&EXPLAIN).arg(jobs).run().await?;
+            let answers = answers.into_iter().map(|(Packed(standing), due)| (standing, due));
+            standings.extend(runs.iter().map(|run| run.delivery.clone()).zip(answers));
         }
-        Ok(reasons)
+        Ok(standings)
     }
 }
 
@@ -208,8 +199,6 @@ impl EventQuery {
                 && self.state.is_none_or(|state| state == delivery.state)
         };
         self.event_type.as_ref().is_none_or(|name| name.as_str() == event.event_type)
-            && self.since.is_none_or(|since| since <= event.created_at)
-            && self.until.is_none_or(|until| until >= event.created_at)
             && ((self.endpoint_id.is_none() && self.state.is_none()) || event.deliveries.iter().any(wanted))
     }
 }

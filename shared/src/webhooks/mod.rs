@@ -6,30 +6,33 @@ mod event;
 mod fan_out;
 mod history;
 mod large_bodies;
+mod note;
 mod notices;
 mod pacing;
 mod publish;
 mod registry;
 mod resend;
 mod routes;
+mod settings;
 
 use std::sync::Arc;
 
 use self::routes::Routes;
 pub(crate) use self::{
     delivery::Courier,
-    endpoint::{DEFAULT_CONCURRENCY, DEFAULT_RATE_LIMIT, check_rate, default_timeout},
     event::BATCH_LIMIT,
     history::EventQuery,
     pacing::{LUA, Pacer, Rerun},
     publish::Publisher,
     registry::{EndpointQuery, Registry},
     resend::Resend,
+    settings::{DEFAULT_CONCURRENCY, DEFAULT_RATE_LIMIT, check_rate, default_timeout},
 };
 pub use self::{
-    endpoint::{Endpoint, EndpointChange, EndpointStatus, Health, HealthState},
+    endpoint::{Endpoint, EndpointStatus, Health, HealthState},
     event::NewEvent,
     history::{Delivery, Event, WaitingFor},
+    settings::EndpointChange,
 };
 use crate::{
     backend::Backend,

@@ -9,7 +9,7 @@ use crate::{
     backend::Backend,
     error::Result,
     id::{DeliveryId, Lane, RecordId, RunId, Tenant},
-    queue::{self, ActiveJob, NewJob, QueueName},
+    queue::{self, ActiveJob, QueueName, QueuedJob},
     store::{Batcher, Call, Due, Module, Packed, Script},
     telemetry::{JobLog, TraceParent},
     time::Timestamp,
@@ -23,7 +23,7 @@ const GATE: &[Module] = &[
     ("health", include_str!("lua/health.lua")),
     ("start", include_str!("lua/start.lua")),
     ("settle", include_str!("lua/settle.lua")),
-    ("fanout", include_str!("lua/fanout.lua")),
+    ("admission", include_str!("lua/admission.lua")),
 ];
 /// The modules of any script that touches the gate.
 pub(crate) const LUA: &[&[Module]] = &[queue::LUA, GATE];
@@ -213,10 +213,10 @@ impl Admitted {
 }
 
 impl Run {
-    fn job(&self) -> NewJob<'_, JobData<'_>> {
+    fn job(&self) -> QueuedJob<'_, JobData<'_>> {
         let DeliveryId { record, lane } = &self.id.delivery;
         let data = JobData { event_id: record, webhook_id: lane.is_endpoint().then_some(lane), attempt: self.attempt };
-        let job = NewJob::new(self.job_id.clone(), job_type(&self.id, self.attempt), data);
+        let job = QueuedJob::new(self.job_id.clone(), job_type(&self.id, self.attempt), data);
         if self.start == Start::Now { job } else { job.parked() }
     }
 

@@ -7,8 +7,7 @@ use serde::Deserialize;
 use serde_json::value::to_raw_value;
 
 use super::{
-    NewEvent,
-    history::note,
+    NewEvent, note,
     pacing::{self, Admitted, Pacer},
     routes::{Routes, Table},
 };
@@ -17,12 +16,13 @@ use crate::{
     error::Result,
     id::{EndpointId, Lane, RecordId, Tenant},
     intake::{Accepted, FollowUp, follow_up},
-    store::{Batcher, DELIVERY_BYTES, Packed, Script},
+    store::{Batcher, DELIVERY_BYTES, Header, Packed, Script},
 };
 
 /// Past either of these, deliveries are made by a job, so that the producer is not kept waiting.
 const INLINE_PER_EVENT: usize = 250;
 const INLINE_PER_REQUEST: usize = 2000;
+const ROUTE_READS: usize = 3;
 /// A batch's weight is its deliveries and its kilobytes.
 const BATCH_WEIGHT: usize = 1000;
 
@@ -73,8 +73,8 @@ impl Publisher {
 
     /// Stores all of these distinct events, or none.
     pub async fn publish(&self, events: &Arc<[Accepted]>) -> Result<FollowUp> {
-        for is_retry in [false, true, true] {
-            let tables = self.tables(events, is_retry).await?;
+        for earlier_reads in 0..ROUTE_READS {
+            let tables = self.tables(events, earlier_reads > 0).await?;
             let stored = self.submit(events, plan(events, &tables)).await?;
             if stored.verdict != Verdict::Stale {
                 return Ok(stored.follow_up);
@@ -152,10 +152,15 @@ async fn store_all(backend: Arc<Backend>, pacer: Arc<Pacer>, requests: Vec<Reque
                 Plan::FanOutLater => ("", note::FANNED_OUT, Some(Lane::fan_out(&event.header.tenant))),
                 Plan::Test(_) => ("", note::TEST, None),
             };
-            let (accepted, fan_out) =
-                (event.accepted_at.unwrap_or_default().0, fan_out.as_ref().map_or("", Lane::as_str));
+            let accepted = event.accepted_at.unwrap_or_default().0;
+            let fan_out = fan_out.as_ref().map_or("", Lane::as_str);
             let plan = (&event.header.tenant, version, accepted, fan_out, plan.lanes());
-            call.arg((&event.id, Packed(event.header_with(note)), &event.sealed_body, Packed(plan)));
+            call.arg((
+                &event.id,
+                Packed(Header { note: note.into(), ..event.header_now() }),
+                &event.sealed_body,
+                Packed(plan),
+            ));
         }
     }
     let (Packed(verdicts), admitted): (Packed<Vec<_>>, Admitted) = call.run().await?;

@@ -7,15 +7,16 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{
-    endpoint::{Destination, Endpoint, EndpointChange, EndpointStatus, LaneState, Settings},
+    endpoint::{Endpoint, EndpointStatus, LaneState},
     pacing::{LUA, Pacer},
+    settings::{Destination, EndpointChange, Settings},
 };
 use crate::{
     backend::Backend,
     error::{Error, Result},
     id::{EndpointId, Label, Tenant, TypePattern},
     outbound::{Guard, SigningSecret},
-    store::{Cursor, Page, Script, Window},
+    store::{Cursor, Packed, Page, Script, Window},
     time::{MINUTE, Timestamp},
 };
 
@@ -48,7 +49,7 @@ pub(crate) struct EndpointQuery {
     limit: Option<usize>,
 }
 
-struct Stored {
+struct Loaded {
     id: EndpointId,
     settings: Settings,
     lane: LaneState,
@@ -59,6 +60,17 @@ struct Stored {
 struct Saving {
     status: Option<EndpointStatus>,
     most_endpoints: Option<u32>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Saved,
+    /// Another change came first.
+    Outdated,
+    /// Another endpoint has its external id.
+    Taken,
+    TooMany,
 }
 
 impl Registry {
@@ -85,7 +97,7 @@ impl Registry {
             let stored = match self.by_external_id(&tenant, settings.external_id.as_ref()).await? {
                 Some(id) => self.modify(&id, None, &saving, |known| known.apply(change, config)).await?,
                 // "Outdated" can only mean that our own first try was stored and its reply lost.
-                None if self.save(&new_id, None, settings.clone(), &saving).await? == "taken" => continue,
+                None if self.save(&new_id, None, settings.clone(), &saving).await? == Verdict::Taken => continue,
                 None => self.load_one(&new_id, None).await?,
             };
             let secret = Some(stored.settings.secrets.current.clone());
@@ -197,15 +209,19 @@ impl Registry {
         owner: Option<&Tenant>,
         saving: &Saving,
         edit: impl Fn(&mut Settings) -> Result<()>,
-    ) -> Result<Stored> {
+    ) -> Result<Loaded> {
         for _ in 0..TRIES {
             let before = self.load_one(id, owner).await?.settings;
             let mut settings = before.clone();
             edit(&mut settings)?;
-            match self.save(id, Some(&before), settings, saving).await?.as_str() {
-                "saved" => return self.load_one(id, owner).await,
-                "taken" => return Err(Error::Conflict("external_id: another endpoint of this tenant has it".into())),
-                _ => tokio::time::sleep(Duration::from_millis(rand::random_range(0..20))).await,
+            match self.save(id, Some(&before), settings, saving).await? {
+                Verdict::Saved => return self.load_one(id, owner).await,
+                Verdict::Taken => {
+                    return Err(Error::Conflict("external_id: another endpoint of this tenant has it".into()));
+                }
+                Verdict::Outdated | Verdict::TooMany => {
+                    tokio::time::sleep(Duration::from_millis(rand::random_range(0..20))).await
+                }
             }
         }
         Err(contended())
@@ -217,7 +233,7 @@ impl Registry {
         before: Option<&Settings>,
         mut settings: Settings,
         saving: &Saving,
-    ) -> Result<String> {
+    ) -> Result<Verdict> {
         let based_on = settings.revision;
         settings.revision += 1;
         let patterns = settings.event_types.iter().map(TypePattern::as_str).collect::<Vec<_>>().join(" ");
@@ -228,9 +244,9 @@ impl Registry {
         call.arg((or_empty(&settings.external_id), before.map_or("", |before| or_empty(&before.external_id))));
         call.arg((based_on, settings.rate_limit, settings.concurrency, most_endpoints));
         call.arg(before.is_some_and(|before| before.url != settings.url));
-        let (verdict, admitted): (String, _) = call.run().await?;
+        let (Packed(verdict), admitted) = call.run().await?;
         self.pacer.dispatch(admitted).await;
-        if verdict == "too_many" {
+        if verdict == Verdict::TooMany {
             return Err(Error::Forbidden(format!(
                 "a tenant's token may add endpoints until there are {most_endpoints}"
             )));
@@ -238,13 +254,13 @@ impl Registry {
         Ok(verdict)
     }
 
-    async fn load_one(&self, id: &EndpointId, owner: Option<&Tenant>) -> Result<Stored> {
+    async fn load_one(&self, id: &EndpointId, owner: Option<&Tenant>) -> Result<Loaded> {
         let stored = self.load(std::slice::from_ref(id)).await?.pop();
-        let is_owners = |stored: &Stored| owner.is_none_or(|owner| *owner == stored.settings.tenant);
+        let is_owners = |stored: &Loaded| owner.is_none_or(|owner| *owner == stored.settings.tenant);
         stored.filter(is_owners).ok_or_else(|| Error::NotFound(id.to_string()))
     }
 
-    async fn load(&self, ids: &[EndpointId]) -> Result<Vec<Stored>> {
+    async fn load(&self, ids: &[EndpointId]) -> Result<Vec<Loaded>> {
         let Backend { store, vault, .. } = &*self.backend;
         let keys: Vec<_> = ids.iter().flat_map(|id| [store.keys.endpoint(id), store.keys.lane(id)]).collect();
         let values: Vec<Option<Vec<u8>>> =
@@ -254,16 +270,16 @@ impl Registry {
             if let [Some(sealed), Some(lane)] = pair {
                 let lane = rmp_serde::from_slice(lane)
                     .map_err(|cause| Error::Unreadable(format!("the lane of {id}: {cause}")))?;
-                found.push(Stored { id: id.clone(), settings: vault.open_json(id.as_str(), sealed.clone())?, lane });
+                found.push(Loaded { id: id.clone(), settings: vault.open_json(id.as_str(), sealed.clone())?, lane });
             }
         }
         Ok(found)
     }
 }
 
-impl From<Stored> for Endpoint {
-    fn from(stored: Stored) -> Self {
-        stored.settings.into_endpoint(stored.id, stored.lane)
+impl From<Loaded> for Endpoint {
+    fn from(stored: Loaded) -> Self {
+        Self::new(stored.id, stored.settings, stored.lane)
     }
 }
 

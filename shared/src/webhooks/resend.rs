@@ -4,7 +4,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::{Endpoint, Rerun, Webhooks, history::note};
+use super::{Endpoint, Rerun, Webhooks, note};
 use crate::{
     bulk::{Progress, ReplayCursor, Replayed, check_ids},
     error::{Error, Result},
@@ -51,7 +51,9 @@ impl Webhooks {
                 self.backend.capacity.admit(|tenant| *tenant == endpoint.tenant, wanted.len() * DELIVERY_BYTES).await?;
                 replayed = self.pacer.rerun(Rerun::Resend, &wanted).await?;
             }
-            Ok(Replayed { matched: wanted.len(), replayed, next_cursor: None })
+            let named = request.event_ids.iter().flatten();
+            let unmatched = named.filter(|&id| wanted.iter().all(|found| found.record != *id)).map(RecordId::to_string);
+            Ok(Replayed { matched: wanted.len(), replayed, unmatched: unmatched.collect(), next_cursor: None })
         };
         match (&request.event_ids, request.since, request.until) {
             (Some(ids), None, None) => send(check_ids("event_ids", ids)?).await,

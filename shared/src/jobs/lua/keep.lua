@@ -1,4 +1,5 @@
 -- Drops a processor's oldest finished or dead jobs, if it keeps only so many.
+local deliveries = require('deliveries')
 local erasure = require('erasure')
 local keys = require('keys')
 local record = require('record')
@@ -12,7 +13,7 @@ local function drop(id)
   script.flush()
   local header = record.header(id)
   if header then
-    erasure.erase(id, header, 'aged', error)
+    erasure.expire(id, header)
   end
 end
 
@@ -33,7 +34,7 @@ end
 function keep.failed(lane, most)
   local excess = math.min(redis.call('ZCARD', keys.lane_dead(lane)) - most, 10)
   for _, letter in ipairs(excess > 0 and redis.call('ZRANGE', keys.lane_dead(lane), '0', script.text(excess - 1)) or {}) do
-    drop((record.split_job_id(letter)))
+    drop(deliveries.of_letter(letter).id)
   end
 end
 

@@ -13,7 +13,7 @@ local script = require('script')
 ---@param policy Keeping
 ---@param state string this and the rest are the fields of `Report` in `booth/mod.rs`
 ---@return boolean counts
-return function(job, attempt, policy, state, number, tenant, size, due, _, code, retry_in)
+return function(job, attempt, policy, state, number, tenant, size, due, code, retry_in)
   local id, lane, run = record.split_job_id(job)
   claims:set(job, false)
   if state == 'completed' then

@@ -21,10 +21,14 @@ return function(job, holder, _, is_alone)
     return 'superseded'
   end
   local crashes = deliveries.judge_crashes(delivery, claimed > 0 and holder > claimed)
-  local verdict = crashes == 'poison' and 'buried' or crashes == 'suspect' and not is_alone and 'suspect' or 'send'
-  if verdict == 'buried' then
+  if crashes == 'poison' then
     deliveries.bury(delivery, 'worker_crashed')
+    claims:set(job, false)
+    return 'buried'
+  elseif crashes == 'suspect' and not is_alone then
+    claims:set(job, false)
+    return 'suspect'
   end
-  claims:set(job, verdict == 'send' and holder)
-  return verdict
+  claims:set(job, holder)
+  return 'send'
 end

@@ -29,7 +29,7 @@ local CRASHES_TO_SUSPECT, CRASHES_TO_GIVE_UP = 2, 5
 local function unpack_delivery(id, lane, header, packed)
   local state, run, attempts, tries, place, crashes, cause = unpack(cmsgpack.unpack(packed))
   return {
-    id = id, lane = lane, job = id .. '.' .. lane .. '.' .. script.text(run), header = header, state = state, run = run,
+    id = id, lane = lane, job = record.job_id(id, lane, run), header = header, state = state, run = run,
     attempts = attempts, tries = tries, place = place > 0 and place or header.due, crashes = crashes, cause = cause,
   }
 end
@@ -49,6 +49,13 @@ function deliveries.find(id, lane)
   local fields = redis.call('HMGET', keys.record(id), 'header', 'd:' .. lane)
   local header = fields[1] and record.name_header(cmsgpack.unpack(fields[1])) or nil
   return header and fields[2] and unpack_delivery(id, lane, header, fields[2]) or nil, header
+end
+
+--- The delivery that an entry in an index of dead letters names.
+---@param letter string
+---@return Delivery
+function deliveries.of_letter(letter)
+  return (assert(deliveries.find(string.match(letter, '^([^.]+)%.(.+)$'))))
 end
 
 --- The delivery that a BullMQ job carries, unless it was erased or has moved on to a later run.
@@ -139,6 +146,7 @@ end
 --- Begins a finished or dead delivery's next run: a fresh schedule, with attempt numbers that go on. A delay
 --- that has not run out still holds.
 ---@param delivery Delivery
+---@return Delivery
 function deliveries.rerun(delivery)
   if delivery.state == 'dead' then
     deliveries.exhume(delivery)
@@ -147,8 +155,22 @@ function deliveries.rerun(delivery)
   end
   delivery.state, delivery.run, delivery.place = 'waiting', delivery.run + 1, math.max(script.stamp(), delivery.header.due)
   delivery.tries, delivery.crashes, delivery.cause = 0, 0, ''
-  delivery.job = delivery.id .. '.' .. delivery.lane .. '.' .. script.text(delivery.run)
+  delivery.job = record.job_id(delivery.id, delivery.lane, delivery.run)
   deliveries.save(delivery)
+  return delivery
+end
+
+--- Makes a delivery that a stored event missed. It joins the line now, like a rerun.
+---@param id string
+---@param lane string
+---@param header Header
+---@return Delivery
+function deliveries.add(id, lane, header)
+  record.extend(id, header, { lane })
+  local delivery = assert(deliveries.find(id, lane))
+  delivery.place = math.max(script.stamp(), header.due)
+  deliveries.save(delivery)
+  return delivery
 end
 
 return deliveries

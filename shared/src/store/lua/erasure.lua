@@ -10,13 +10,12 @@ local erasure = {}
 local KEY_LIVES = 86400
 erasure.BROKER_KEEPS = 14 * 86400
 
---- Removes a record and all that points at it. A tombstone keeps a repeated request from bringing it back; a deleted
---- tenant has one for all its records.
+--- Removes a record and all that points at it.
 ---@param id string
 ---@param header Header
----@param why 'aged'|'deleted'|'tenant_deleted'
+---@param remember number seconds for which a tombstone keeps a repeated request from bringing it back
 ---@param withdraw fun(delivery: Delivery) takes a waiting delivery out of wherever it waits
-function erasure.erase(id, header, why, withdraw)
+function erasure.erase(id, header, remember, withdraw)
   local open = record.open(id)
   if open == 0 then
     record.count_history(id, header.tenant, -1)
@@ -35,11 +34,17 @@ function erasure.erase(id, header, why, withdraw)
   local all, tenants = record.indexes(id, header.tenant)
   script.later('ZREM', all, id)
   script.later('ZREM', tenants, id)
-  local key_lives = header.fingerprint ~= '' and KEY_LIVES + 1 - (script.now - header.created) / script.SECOND or 0
-  local seconds = why == 'deleted' and erasure.BROKER_KEEPS or why == 'aged' and key_lives or 0
-  if seconds >= 1 then
-    redis.call('SET', keys.tombstone(id), header.fingerprint, 'EX', script.text(seconds))
+  if remember >= 1 then
+    redis.call('SET', keys.tombstone(id), header.fingerprint, 'EX', script.text(remember))
   end
+end
+
+--- Removes a record that no delivery waits in. Its idempotency key lives on.
+---@param id string
+---@param header Header
+function erasure.expire(id, header)
+  local key_lives = header.fingerprint ~= '' and KEY_LIVES + 1 - (script.now - header.created) / script.SECOND or 0
+  erasure.erase(id, header, key_lives, function(delivery) error(delivery.job .. ' is still waiting') end)
 end
 
 return erasure

@@ -1,5 +1,6 @@
 -- Looks through a bounded stretch of an index, newest first, for records that match a filter.
--- Arguments: the index, its highest and lowest score, how many are wanted; a type, a lane and a state, each empty for any.
+-- Arguments: the index, its highest and lowest score, how many records and bytes are wanted; a type, a lane and a
+--   state, each empty for any.
 -- Reply: the ids; their size in all; the last score looked at, or false at the index's end.
 local deliveries = require('deliveries')
 local keys = require('keys')
@@ -7,11 +8,11 @@ local record = require('record')
 local script = require('script')
 
 local index, highest, lowest = script.take(3)
-local wanted = script.number()
+local wanted, most_bytes = script.number(), script.number()
 local type_name, lane, state = script.take(3)
 
---- A page stays within what a function may answer, and a call within a few milliseconds.
-local BYTES, READS = 2e6, 1000
+--- A call stays within a few milliseconds.
+local READS = 1000
 
 ---@param delivery Delivery
 ---@return boolean
@@ -54,7 +55,7 @@ local stretch = redis.call('ZRANGE', index, highest, lowest, 'BYSCORE', 'REV', '
   'LIMIT', '0', script.text((has_filter and READS or wanted) + 1))
 local ids, bytes = {}, 0
 for position = 1, #stretch, 2 do
-  if #ids == wanted or bytes >= BYTES or reads >= READS then
+  if #ids == wanted or bytes >= most_bytes or reads >= READS then
     return { ids, bytes, stretch[position - 1] }
   end
   local id = stretch[position]

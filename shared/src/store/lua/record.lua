@@ -10,6 +10,7 @@ local script = require('script')
 
 local record = {}
 
+local ID_LENGTH = 30
 local SMALL_BODY, ATTEMPTS_KEPT = 32 * 1024, 100
 local RECORD_BYTES, DELIVERY_BYTES = 700, 1400
 --- A place of 0 stands for the time when the record is due.
@@ -23,10 +24,10 @@ local NEW_DELIVERY = cmsgpack.pack({ 'waiting', 1, 0, 0, 0, 0, '' })
 ---@field size integer bytes of payload
 ---@field fingerprint string stands for the request, if it has an idempotency key
 ---@field trace string
----@field note string why an event has no deliveries, or whose a job is
+---@field note string how an event was matched, or a job's terms
 
 ---@param created number
----@param fields any[] as `intake.rs` packs them
+---@param fields any[] those of `Header` in `record.rs`
 ---@return Header
 function record.name_header(created, fields)
   local tenant, type_name, size, delay, fingerprint, trace, note = unpack(fields)
@@ -53,11 +54,19 @@ function record.indexes(id, tenant)
   return keys.events, keys.tenant_events(tenant)
 end
 
+---@param id string
+---@param lane string
+---@param run integer
+---@return string
+function record.job_id(id, lane, run)
+  return id .. '.' .. lane .. '.' .. script.text(run)
+end
+
 ---@param job string
 ---@return string id, string lane, integer run
 function record.split_job_id(job)
-  local lane, run = string.match(job, '^(.+)%.(%d+)$', 32)
-  return string.sub(job, 1, 30), lane or '', tonumber(run) or 0
+  local lane, run = string.match(job, '^(.+)%.(%d+)$', ID_LENGTH + 2)
+  return string.sub(job, 1, ID_LENGTH), lane or '', tonumber(run) or 0
 end
 
 ---@param id string

@@ -26,7 +26,7 @@ end
 local function drop_history(tenant, latest, most)
   local history = keys.tenant_history(tenant)
   for _, id in ipairs(oldest(history, latest, most)) do
-    erasure.erase(id, assert(record.header(id)), 'aged', error)
+    erasure.expire(id, assert(record.header(id)))
     effort = effort + 1
   end
   local first = script.first_score(history)
@@ -53,7 +53,7 @@ end
 
 if effort == 0 and dead_retention > 0 then
   for _, letter in ipairs(oldest(keys.dead, script.now - dead_retention, PAGE)) do
-    deliveries.close(assert(deliveries.find(string.match(letter, '^([^.]+)%.(.+)$'))), 'cancelled')
+    deliveries.close(deliveries.of_letter(letter), 'cancelled')
     effort = effort + 1
   end
 end

@@ -8,7 +8,9 @@ local cursor, jobs = parking.scan(redis.call('HGET', keys.upkeep, 'audit') or '0
 local strays = {}
 for _, job in ipairs(jobs) do
   local _, lane = record.split_job_id(job)
-  strays[#strays + 1] = not redis.call('ZSCORE', keys.line(lane), job) and job or nil
+  if not redis.call('ZSCORE', keys.line(lane), job) then
+    strays[#strays + 1] = job
+  end
 end
 parking.promote(strays)
 script.flush()

@@ -48,12 +48,4 @@ function calendar.give_back(tenant, unused)
   end
 end
 
---- Makes the bookings to come start later, with a slot that nobody uses.
----@param tenant Tenant
----@param wait number
-function calendar.put_off(tenant, wait)
-  local slots = slots_of(tenant)
-  slots[#slots + 1] = slots[#slots] and slots[#slots] + math.ceil(wait)
-end
-
 return calendar

@@ -1,7 +1,7 @@
 -- Adds deliveries to a stored event, leaving out any that an earlier try made.
 -- Arguments: the event's id, then the lanes.
 -- Reply: the gate's.
-local fanout = require('fanout')
+local admission = require('admission')
 local gate = require('gate')
 local keys = require('keys')
 local record = require('record')
@@ -10,12 +10,14 @@ local script = require('script')
 local id, names = script.take(1), {}
 while script.more() do
   local name = script.take(1)
-  names[#names + 1] = redis.call('HEXISTS', keys.record(id), 'd:' .. name) == 0 and name or nil
+  if redis.call('HEXISTS', keys.record(id), 'd:' .. name) == 0 then
+    names[#names + 1] = name
+  end
 end
 local header = record.header(id)
 if header then
-  local lanes = fanout.open_lanes(names)
+  local lanes = admission.open_lanes(names)
   record.extend(id, header, lanes)
-  fanout.admit(id, header, lanes)
+  admission.admit(id, header, lanes)
 end
 return gate.run()

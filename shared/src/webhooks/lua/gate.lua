@@ -25,7 +25,12 @@ local FAR_BACK = 500
 local claims = require('claims').at(keys.claims)
 gate.claims = claims
 
----@class Lane: Health
+--- A stretch without slots, which makes up for requests that left late.
+---@class Gap
+---@field gap? number how long the latest is
+---@field gap_after? number the last slot before it
+
+---@class Lane: Health, Gap
 ---@field tenant string
 ---@field created number
 ---@field revision integer of the endpoint's settings; 0 for a fan-out, which has none
@@ -33,21 +38,24 @@ gate.claims = claims
 ---@field concurrency integer
 ---@field spacing number between two requests
 ---@field last_slot number the time booked last
----@field lag? number how long the last request waited for its connection
+---@field usual_lag? number how long a connection takes, if its receiver closes each after one request
+---@field took? number how long the last request took
 ---@field waiting integer in line
 ---@field out integer
 ---@field unstarted integer granted, and not yet started
+---@field unpaced? integer those of the unstarted that will take no slot, since it is closing
 ---@field granted_at? number
 ---@field has_promoted? boolean some of the unstarted were parked
 ---@field has_turn? boolean it is on its tenant's list of turns
 ---@field due? number when to look at it again
 
----@class Tenant
+---@class Tenant: Gap
 ---@field rate? number requests a second, if it has a limit
 ---@field spacing? number between two requests
 ---@field slots? number[] booked under its limit
+---@field resume_at? number when its gap ends
 ---@field out integer
----@field unstarted integer
+---@field unstarted integer less the unpaced
 ---@field turns integer lanes on the list of turns in Redis
 ---@field due? number
 
@@ -179,7 +187,9 @@ end
 local function count(lane, out, unstarted)
   local tenant = gate.tenant(lane.tenant)
   lane.out, tenant.out, room.out = lane.out + out, tenant.out + out, room.out + out
-  lane.unstarted, tenant.unstarted = lane.unstarted + unstarted, tenant.unstarted + unstarted
+  lane.unstarted, tenant.unstarted = lane.unstarted + unstarted, tenant.unstarted + unstarted + (lane.unpaced or 0)
+  lane.unpaced = limits.is_closing(lane) and lane.unstarted or nil
+  tenant.unstarted = tenant.unstarted - (lane.unpaced or 0)
 end
 
 --- Marks a job that is out as started by `holder`, or with 0 as merely granted.
@@ -211,10 +221,12 @@ end
 local function has_ready(visit)
   if not visit.ready then
     local lane = visit.lane
-    -- A closing lane sends nothing, so its deliveries need not wait until they are due.
-    visit.in_line = limits.is_closing(lane) and lane.waiting
-      or lane.waiting > 0 and redis.call('ZCOUNT', keys.line(visit.id), '-inf', script.text(now))
-      or 0
+    if limits.is_closing(lane) then
+      -- It sends nothing, so its deliveries need not wait until they are due.
+      visit.in_line = lane.waiting
+    elseif lane.waiting > 0 then
+      visit.in_line = redis.call('ZCOUNT', keys.line(visit.id), '-inf', script.text(now))
+    end
     visit.ready = visit.in_line + #visit.arrivals
   end
   return visit.ready > 0
@@ -283,7 +295,9 @@ local function serve(name)
         grant(visit)
       until visit.grants == turn_ends or not may_go(visit) or limits.hold_tenant(tenant, room)
       lane.has_turn = visit.ready > 0 or nil
-      asked[#asked + 1] = lane.has_turn and id or nil
+      if lane.has_turn then
+        asked[#asked + 1] = id
+      end
     end
   end
   for position = served + 1, #asked do

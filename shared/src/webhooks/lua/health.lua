@@ -21,6 +21,7 @@ local RESERVED_TENANT = '_bullhook'
 ---@field probes? integer how many have failed, while the breaker is open
 ---@field probe_at? number
 ---@field broke_at? number when the breaker opened
+---@field is_reported? boolean the operator has been told that it fails, and not yet that it has recovered
 ---@field concern? integer its score among the watched lanes
 
 ---@class Policy
@@ -67,13 +68,24 @@ end
 --- How badly off a lane is. It is scored at twice that, plus one if it has a backlog.
 local PAUSED, BEHIND, DEGRADED, DISABLED, BROKEN = 1, 2, 3, 4, 5
 
+---@param lane Lane
+---@return integer?
+local function rank_of(lane)
+  if lane.status == 'disabled' then
+    return DISABLED
+  elseif lane.status ~= 'deleted' and lane.failures > 0 then
+    return lane.probes and BROKEN or DEGRADED
+  elseif lane.status == 'paused' then
+    return PAUSED
+  end
+  return lane.waiting > 0 and BEHIND or nil
+end
+
 --- Keeps the index of lanes that the figures and the dashboard look at.
 ---@param id string
 ---@param lane Lane
 function health.watch(id, lane)
-  local trouble = lane.status == 'disabled' and DISABLED or lane.probes and BROKEN or lane.failures > 0 and DEGRADED
-    or lane.status == 'paused' and PAUSED
-  local rank = lane.status ~= 'deleted' and trouble or lane.waiting > 0 and BEHIND
+  local rank = rank_of(lane)
   local concern = rank and 2 * rank + (lane.waiting > 0 and 1 or 0) or nil
   if concern and concern ~= lane.concern then
     script.later('ZADD', keys.watched, script.text(concern), id)
@@ -102,6 +114,7 @@ end
 ---@param id string
 ---@param lane Lane
 local function announce(event_type, id, lane)
+  lane.is_reported = event_type ~= 'endpoint.recovered' or nil
   if lane.tenant ~= RESERVED_TENANT then
     redis.call('RPUSH', keys.notices, cmsgpack.pack({ event_type, id, lane.tenant, script.stamp(), lane.last_failure or '' }))
   end
@@ -110,7 +123,7 @@ end
 ---@param id string
 ---@param lane Lane
 function health.succeeded(id, lane)
-  if lane.probes then
+  if lane.is_reported and lane.status ~= 'disabled' then
     announce('endpoint.recovered', id, lane)
   end
   health.reset(lane)

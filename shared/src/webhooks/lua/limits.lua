@@ -61,7 +61,7 @@ end
 ---@param earliest number
 ---@return number
 function limits.tenant_slot(tenant, earliest)
-  return tenant.spacing and require('calendar').first_free(tenant, earliest) or earliest
+  return tenant.spacing and require('calendar').first_free(tenant, math.max(earliest, tenant.resume_at or 0)) or earliest
 end
 
 --- When one more grant would reach a worker in time for its slot, and no sooner.
@@ -138,20 +138,18 @@ end
 ---@param booked number
 ---@return number?
 function limits.book(lane, tenant, is_started, booked)
-  if health.hold(lane) or (not is_started and lane.out - lane.unstarted >= health.slots(lane)) then
-    return nil
-  elseif now <= booked + LATE then
+  local is_held = health.hold(lane) or (not is_started and lane.out - lane.unstarted >= health.slots(lane))
+  if not is_held and now <= booked + LATE then
     return booked
   elseif booked > 0 then
     give_back(lane, tenant, booked)
   end
   local slot = limits.tenant_slot(tenant, limits.lane_slot(lane, lane.waiting > 0 and now - CATCH_UP or now))
-  if slot > now + 2 * AHEAD then
+  if is_held or slot > now + 2 * AHEAD then
     return nil
   elseif tenant.spacing then
     require('calendar').book(tenant, slot, now - CATCH_UP)
   end
-  lane.lag = lane.last_slot > now - script.SECOND and lane.lag or nil
   lane.last_slot = slot
   return slot
 end
@@ -164,19 +162,39 @@ function limits.tolerance(lane, tenant)
   return (tenant.spacing or lane.concurrency * lane.spacing > JITTER) and LATE or false
 end
 
---- A handshake makes a request arrive late, close to those after it. They move back by as much.
+--- The part of a request's lag that no gap allows for yet. One gap does for all the slots that were booked before it.
+---@param paced Lane|Tenant
+---@param last_booked number
+---@param slot number
+---@param lag number
+---@return number
+local function widen_gap(paced, last_booked, slot, lag)
+  local is_before_gap = slot <= (paced.gap_after or 0)
+  local rise = lag - (is_before_gap and paced.gap or 0)
+  if rise <= JITTER then
+    return 0
+  end
+  paced.gap, paced.gap_after = lag, is_before_gap and paced.gap_after or last_booked
+  return rise
+end
+
+--- A handshake makes a request arrive late, close to those after it. They leave a gap as long, unless each of them
+--- needs a handshake too.
 ---@param lane Lane
 ---@param tenant Tenant
+---@param slot number
 ---@param lag number
-function limits.allow_for_lag(lane, tenant, lag)
-  local rise = math.min(lag - (lane.lag or 0), script.SECOND)
-  if rise > JITTER and limits.tolerance(lane, tenant) then
-    lane.last_slot = lane.last_slot + rise
-    if tenant.spacing then
-      require('calendar').put_off(tenant, math.min(rise, tenant.spacing))
-    end
+function limits.allow_for_lag(lane, tenant, slot, lag)
+  if lag <= JITTER or now > slot + lag + script.SECOND or not limits.tolerance(lane, tenant) then
+    return
   end
-  lane.lag = lag > JITTER and lag or nil
+  lag = math.min(lag, script.SECOND)
+  lane.last_slot = lane.last_slot + widen_gap(lane, lane.last_slot, slot, lag - (lane.usual_lag or 0))
+  if tenant.spacing then
+    local first_free = limits.tenant_slot(tenant, now)
+    local rise = widen_gap(tenant, first_free - 1, slot, lag)
+    tenant.resume_at = rise > 0 and first_free + rise or tenant.resume_at
+  end
 end
 
 return limits

@@ -6,7 +6,9 @@ local script = require('script')
 
 local granted = {}
 for index, holder in ipairs(redis.call('HMGET', keys.claims, unpack(ARGV))) do
-  granted[#granted + 1] = holder and ARGV[index] or nil
+  if holder then
+    granted[#granted + 1] = ARGV[index]
+  end
 end
 parking.promote(granted)
 script.flush()

@@ -1,7 +1,7 @@
 -- Stores requests' events and brings their deliveries to the gate. Each request is stored whole or not at all.
 -- Arguments, for each request: a count of events; then each event's id, packed header, sealed body and packed plan.
 -- Reply: each request's verdict, packed; then the gate's reply.
-local fanout = require('fanout')
+local admission = require('admission')
 local gate = require('gate')
 local keys = require('keys')
 local record = require('record')
@@ -21,7 +21,7 @@ local plans = {}
 ---@return Plan
 local function read_plan(packed)
   local tenant, version, accepted, fan_out, lanes = unpack(cmsgpack.unpack(packed))
-  lanes = fan_out ~= '' and { fanout.lane(fan_out) } or fanout.open_lanes(lanes)
+  lanes = fan_out ~= '' and { admission.fan_out_lane(fan_out) } or admission.open_lanes(lanes)
   plans[packed] = {
     is_stale = version ~= '' and version ~= (redis.call('GET', keys.tenant_routes_version(tenant)) or 'none'),
     is_void = record.was_erased(tenant, accepted),
@@ -46,12 +46,15 @@ local function store_request(count)
       new[#new + 1] = { id, header, packed_header, body, plan }
     end
   end
-  for index = 1, refusal and 0 or #new do
+  if refusal then
+    return refusal
+  end
+  for index = 1, #new do
     local id, header, packed_header, body, plan = unpack(new[index])
     record.create(id, header, packed_header, body, plan.deliveries)
-    fanout.admit(id, header, plan.lanes)
+    admission.admit(id, header, plan.lanes)
   end
-  return refusal or 'stored'
+  return 'stored'
 end
 
 local verdicts = {}

@@ -1,7 +1,7 @@
 -- Creates or changes an endpoint, and applies its limits to its backlog.
 -- Arguments: as named below. `revision` is the one that the change was based on, or 0. Empty text leaves a status as it
 --   is, and stands for no external id.
--- Reply: `saved`, `outdated`, `taken` (the external id) or `too_many`; then the gate's reply.
+-- Reply: `saved`, `outdated`, `taken` (the external id) or `too_many`, packed; then the gate's reply.
 local gate = require('gate')
 local health = require('health')
 local keys = require('keys')
@@ -12,14 +12,19 @@ local id, tenant, sealed, patterns, status, external_id, old_external_id = scrip
 local revision, rate, concurrency, most_endpoints = script.number(), script.number(), script.number(), script.number()
 local has_moved = script.number() == 1
 
+---@param verdict string
+local function reply(verdict)
+  return { cmsgpack.pack(verdict), gate.run() }
+end
+
 local known = gate.find(id)
 local holder = external_id ~= '' and redis.call('HGET', keys.tenant_external_ids(tenant), external_id)
 if (known and known.revision or 0) ~= revision or (known and known.status == 'deleted') then
-  return { 'outdated', gate.run() }
+  return reply('outdated')
 elseif holder and holder ~= id then
-  return { 'taken', gate.run() }
+  return reply('taken')
 elseif not known and redis.call('ZCARD', keys.tenant_endpoints(tenant)) >= most_endpoints then
-  return { 'too_many', gate.run() }
+  return reply('too_many')
 end
 
 local lane = assert(gate.find(id, tenant))
@@ -44,4 +49,4 @@ if redis.call('HGET', keys.tenant_routes(tenant), id) ~= route then
   redis.call('HSET', keys.tenant_routes(tenant), id, route)
   redis.call('SET', keys.tenant_routes_version(tenant), script.text(script.stamp()))
 end
-return { 'saved', gate.run() }
+return reply('saved')

@@ -10,14 +10,18 @@ local script = require('script')
 ---@param policy Policy
 ---@param state string this and the rest are the fields of `Report` in `booth/mod.rs`
 ---@return boolean counts
-return function(job, attempt, policy, state, number, tenant, size, due, lag, code, retry_in, retry_after, is_probe, revision)
+return function(job, attempt, policy, state, number, tenant, size, due, code, retry_in, retry_after, is_probe, revision,
+                slot, lag, closes)
   local id, name, run = record.split_job_id(job)
   -- What a former URL answers says nothing of the new one, where the worker now sends it instead.
   if code ~= '' and revision < (gate.lane(name).moved_in or 0) then
     return false
   end
   local lane = gate.release(name, job)
-  limits.allow_for_lag(lane, gate.tenant(lane.tenant), lag)
+  if slot > 0 then
+    limits.allow_for_lag(lane, gate.tenant(lane.tenant), slot, lag)
+    lane.usual_lag, lane.took = closes and lag or nil, script.now - slot
+  end
   if state == 'completed' and attempt ~= '' then
     health.succeeded(name, lane)
     record.complete(id, name, run, attempt, number, tenant, size, due)

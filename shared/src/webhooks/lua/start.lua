@@ -1,6 +1,7 @@
 -- A worker asks whether, and when, it may send a job that it holds. The verdict is one of:
 --   send        send it at its slot
 --   wait        a slot is booked: ask again just before it, in case the endpoint is held by then
+--   noted       it only said that it left late
 --   park        it is not its turn
 --   suspect     it may be what kills workers: ask again, alone
 --   superseded  a later start holds it
@@ -48,8 +49,9 @@ end
 ---@param holder integer BullMQ's count of its starts
 ---@param booked number the slot that it has and has not used, or 0
 ---@param is_alone boolean whether the worker runs no other suspect
+---@param lag number if above 0, it has used that slot, and left this late
 ---@return string verdict, number? slot, number? tolerance, boolean? is_probe, integer? revision
-return function(job, holder, booked, is_alone)
+return function(job, holder, booked, is_alone, lag)
   local claimed = gate.claims:holder(job)
   if not claimed then
     local delivery = require('deliveries').of_job(job)
@@ -61,12 +63,16 @@ return function(job, holder, booked, is_alone)
 
   local _, name = record.split_job_id(job)
   local lane = gate.lane(name)
+  local tenant = gate.tenant(lane.tenant)
+  if lag > 0 then
+    limits.allow_for_lag(lane, tenant, booked, lag)
+    return 'noted'
+  end
   local verdict = (holder > 1 or limits.is_closing(lane)) and examine(lane, job, claimed > 0 and holder > claimed, is_alone)
   if verdict then
     return verdict
   end
 
-  local tenant = gate.tenant(lane.tenant)
   local slot = limits.book(lane, tenant, claimed == holder, booked)
   if not slot then
     gate.line_up(name, job, recall(job).place)

@@ -1,17 +1,19 @@
--- Makes an event's deliveries. Publishing does so for a few endpoints, and an EVENT_PROCESSING job for many.
+-- Brings an event's deliveries to the gate. Publishing does so for a few endpoints, and an EVENT_PROCESSING job for many.
 local gate = require('gate')
 local limits = require('limits')
 
-local fanout = {}
+local admission = {}
 
 --- Those of these lanes that still collect events.
 ---@param names string[]
 ---@return string[]
-function fanout.open_lanes(names)
+function admission.open_lanes(names)
   local open = {}
   for _, name in ipairs(names) do
     local lane = gate.find(name)
-    open[#open + 1] = lane and not limits.is_closing(lane) and name or nil
+    if lane and not limits.is_closing(lane) then
+      open[#open + 1] = name
+    end
   end
   return open
 end
@@ -20,7 +22,7 @@ end
 --- limit or hung endpoint holds them up.
 ---@param name string
 ---@return string
-function fanout.lane(name)
+function admission.fan_out_lane(name)
   gate.find(name, '')
   return name
 end
@@ -29,11 +31,11 @@ end
 ---@param id string
 ---@param header Header
 ---@param lanes string[]
-function fanout.admit(id, header, lanes)
+function admission.admit(id, header, lanes)
   for index = 1, #lanes do
     local lane = lanes[index]
     gate.admit(lane, id .. '.' .. lane .. '.1', header.due == header.created, header.due, 1, header)
   end
 end
 
-return fanout
+return admission

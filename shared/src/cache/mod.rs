@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{backend::Backend, error::Result, store::Script};
 
-static FILL: Script = Script::new(&[], include_str!("store/lua/fill.lua"));
+static FILL: Script = Script::new(&[], include_str!("fill.lua"));
 
 /// Values that are kept for a time, and loaded from their source when they are not there or Redis is down.
 #[derive(Clone)]

@@ -1,62 +1,65 @@
-//! Opens connections to receivers, at addresses that the guard permits.
+//! Makes HTTP clients that connect only where the guard permits. They are hyper's: the layers that reqwest adds, for
+//! proxies, redirects and retries, would all be turned off and still take their time.
 
 use std::{
+    net::SocketAddr,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use bytes::Bytes;
-use http_body_util::Full;
-use hyper::client::conn::http1::{self, SendRequest};
 use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::connect::{HttpConnector, dns::Name};
+use hyper_util::{
+    client::legacy::{
+        self,
+        connect::{HttpConnector, dns::Name},
+    },
+    rt::{TokioExecutor, TokioTimer},
+};
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
 };
-use tokio_util::task::AbortOnDropHandle;
-use tower::{BoxError, ServiceExt, service_fn};
-use url::{Position, Url};
+use tower::{service_fn, util::BoxCloneSyncService};
+use url::Url;
 
-use super::Guard;
+use super::{Failure, Guard, request::TimedBody};
 
-/// One socket, which carries one request at a time. Dropping it closes the socket.
-pub(super) struct Connection {
-    pub requests: SendRequest<Full<Bytes>>,
-    origin: String,
-    _driver: AbortOnDropHandle<hyper::Result<()>>,
-}
+/// Just under the 5 s after which Node and Apache hang up, so that we never write into a closing connection.
+const KEEP_IDLE: Duration = Duration::from_secs(4);
+/// Keeps a NAT from forgetting a long call, and finds a peer that has gone.
+const PROBE_EVERY: Duration = Duration::from_secs(15);
 
-pub(super) struct Connector {
+pub(super) type Client = legacy::Client<HttpsConnector<HttpConnector<Resolver>>, TimedBody>;
+type Resolver = BoxCloneSyncService<Name, std::vec::IntoIter<SocketAddr>, Failure>;
+
+pub(super) struct Clients {
     guard: Arc<Guard>,
     ca: Option<Vec<u8>>,
     /// Reading the system's roots takes milliseconds, so it waits for the first HTTPS request.
-    tls: OnceLock<ClientConfig>,
+    tls: OnceLock<Arc<ClientConfig>>,
 }
 
-impl Connector {
+impl Clients {
     pub fn new(guard: Arc<Guard>, ca: Option<Vec<u8>>) -> Self {
         Self { guard, ca, tls: OnceLock::new() }
     }
 
-    /// The timeout is divided among the host's addresses.
-    pub async fn open(&self, url: &Url, timeout: Duration) -> Result<Connection, BoxError> {
-        // The connector asks its resolver about names only.
+    /// A client for this URL's origin alone. It divides the timeout among the host's addresses.
+    pub fn make(&self, url: &Url, timeout: Duration, idle_sockets: usize) -> Result<Client, Failure> {
+        // A resolver never sees an IP literal.
         self.guard.check_literal(url)?;
         let (guard, is_secure) = (self.guard.clone(), url.scheme() == "https");
         let resolver = service_fn(move |name: Name| {
             let guard = guard.clone();
             async move { guard.resolve(name.as_str(), is_secure).await.map(Vec::into_iter) }
         });
-        let tls = if is_secure {
-            self.tls.get_or_init(|| trusting(self.roots())).clone()
-        } else {
-            trusting(RootCertStore::empty())
+        let tls = match is_secure {
+            true => self.tls.get_or_init(|| trusting(self.roots())).clone(),
+            false => trusting(RootCertStore::empty()),
         };
-        let address = format!("{}://{}", url.scheme(), host_and_port(url)).parse()?;
-        let stream = HttpsConnector::from((tcp(resolver, timeout), tls)).oneshot(address).await?;
-        let (requests, driver) = http1::handshake(stream).await?;
-        Ok(Connection { requests, origin: origin(url).into(), _driver: AbortOnDropHandle::new(tokio::spawn(driver)) })
+        let mut builder = legacy::Client::builder(TokioExecutor::new());
+        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(KEEP_IDLE).pool_max_idle_per_host(idle_sockets);
+        Ok(builder.build((tcp(Resolver::new(resolver), timeout), tls).into()))
     }
 
     fn roots(&self) -> RootCertStore {
@@ -69,33 +72,23 @@ impl Connector {
     }
 }
 
-impl Connection {
-    /// Whether it leads to this URL's server, and has done with its last request.
-    pub fn can_take(&self, url: &Url) -> bool {
-        self.origin == origin(url) && self.requests.is_ready()
-    }
-}
-
-pub(super) fn host_and_port(url: &Url) -> &str {
-    &url[Position::BeforeHost..Position::AfterPort]
-}
-
-fn origin(url: &Url) -> &str {
-    &url[..Position::BeforePath]
-}
-
 fn tcp<R>(resolver: R, timeout: Duration) -> HttpConnector<R> {
     let mut tcp = HttpConnector::new_with_resolver(resolver);
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(timeout));
+    tcp.set_keepalive(Some(PROBE_EVERY));
+    tcp.set_keepalive_interval(Some(PROBE_EVERY));
+    // Without it, a receiver that answers and never reads would hold the socket and the payload for good.
+    #[cfg(target_os = "linux")]
+    tcp.set_tcp_user_timeout(Some(2 * PROBE_EVERY));
     tcp
 }
 
-fn trusting(roots: RootCertStore) -> ClientConfig {
+fn trusting(roots: RootCertStore) -> Arc<ClientConfig> {
     let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
     let builder = builder.with_safe_default_protocol_versions().expect("the default provider has them");
-    builder.with_root_certificates(roots).with_no_client_auth()
+    Arc::new(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
 #[cfg(test)]
@@ -103,6 +96,8 @@ mod tests {
     use std::{future::ready, io, net::SocketAddr};
 
     use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+    use tower::ServiceExt;
 
     use super::*;
 

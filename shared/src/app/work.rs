@@ -1,0 +1,72 @@
+//! Shifts, and the upkeep that goes with them.
+
+use std::{convert::Infallible, time::Duration};
+
+use tokio::time::{Instant, sleep};
+
+use super::App;
+use crate::{
+    error::{Error, Result},
+    shift::{self, ShiftReport, Trigger, Workplace},
+    time::MINUTE,
+};
+
+const UPKEEP_EVERY: Duration = Duration::from_secs(2);
+
+impl App {
+    /// Does the upkeep, and works until nothing is due or the deadline is near.
+    pub async fn drain(&self, deadline: Instant) -> Result<ShiftReport> {
+        // First what can make work due, so that this shift sees it.
+        let mended = match Box::pin(self.upkeep.mend()).await {
+            Err(outage @ Error::Unavailable(_)) => return Err(outage),
+            mended => mended,
+        };
+        let tidying = self.record_and_tidy(true, Instant::now() + (deadline - Instant::now()) / 2);
+        let (report, tidied) = tokio::join!(self.shift(Trigger::Drain { deadline }), Box::pin(tidying));
+        mended.and(tidied).and(report)
+    }
+
+    /// Works, and does the upkeep, until [`App::stop`].
+    pub async fn work(&self) -> Result<()> {
+        self.shift(Trigger::Resident).await.map(drop)
+    }
+
+    pub(super) async fn shift(&self, trigger: Trigger) -> Result<ShiftReport> {
+        let place = Workplace { backend: &self.backend, webhooks: &self.webhooks, stopping: &self.stopping };
+        let plans =
+            [self.webhooks.courier.plan(), self.schedules.plan()].into_iter().chain(self.jobs.plans()).collect();
+        let report = tokio::select! {
+            report = Box::pin(shift::work(&place, plans, trigger)) => report,
+            never = Box::pin(self.keep_up(trigger == Trigger::Resident)) => match never {},
+        };
+        self.webhooks.courier.close_idle();
+        self.jobs.close_idle();
+        report
+    }
+
+    /// A shift that lasts does the upkeep as it goes: under load, history grows faster than a drain a minute could drop
+    /// it. A resident one gives the drain's heartbeat too.
+    async fn keep_up(&self, is_resident: bool) -> Infallible {
+        let mut next_heartbeat = Instant::now();
+        loop {
+            let is_heartbeat = is_resident && Instant::now() >= next_heartbeat;
+            if is_heartbeat {
+                next_heartbeat = Instant::now() + MINUTE;
+            } else {
+                sleep(UPKEEP_EVERY).await;
+            }
+            let mended = self.upkeep.mend().await;
+            match mended.and(self.record_and_tidy(is_heartbeat, Instant::now() + UPKEEP_EVERY).await) {
+                // The shift itself reports an outage.
+                Ok(()) | Err(Error::Unavailable(_)) => {}
+                Err(cause) => tracing::warn!(%cause, "upkeep failed"),
+            }
+        }
+    }
+
+    /// A fault in one does not stop the other.
+    async fn record_and_tidy(&self, is_heartbeat: bool, deadline: Instant) -> Result<()> {
+        let recorded = self.monitor.record(is_heartbeat).await;
+        recorded.and(self.upkeep.tidy(deadline).await)
+    }
+}
