@@ -17,18 +17,13 @@ const BACKLOG: Scenario = Scenario { per_request: 100, workers: 0, ..SINGLE };
 
 pub async fn measure(options: &Options) {
     if options.wants("redis-ratio") {
-        let (mut ours, mut bare) = (Vec::new(), Vec::new());
-        for _ in 0..options.runs {
-            ours.push(run(Side::Bullhook, &SINGLE).await.redis_cpu);
-            bare.push(run(Side::Bare, &SINGLE).await.redis_cpu);
-        }
-        let (ours, bare) = (median(ours), median(bare));
+        let (ours, bare) = beside_bare(&SINGLE, options.runs).await;
         println!("redis-ratio      {ours:.1} µs a delivery, {bare:.1} µs a bare BullMQ job = {:.2}x", ours / bare);
     }
     if options.wants("redis-workers") {
         for workers in [1, 2, 4, 8] {
-            let figures = run(Side::Bullhook, &Scenario { workers, ..SINGLE }).await;
-            println!("redis-workers    {workers}: {:.1} µs a delivery, {:.0}/s", figures.redis_cpu, figures.per_second);
+            let (ours, bare) = beside_bare(&Scenario { workers, ..SINGLE }, options.runs).await;
+            println!("redis-workers    {workers}: {ours:.1} µs a delivery, {bare:.1} µs a bare BullMQ job");
         }
     }
     if options.wants("redis-backlog") {
@@ -56,6 +51,16 @@ pub async fn measure(options: &Options) {
     if options.wants("replay") {
         replay().await;
     }
+}
+
+/// Redis's CPU for a delivery, and for a bare job under the same load.
+async fn beside_bare(scenario: &Scenario, runs: usize) -> (f64, f64) {
+    let (mut ours, mut bare) = (Vec::new(), Vec::new());
+    for _ in 0..runs {
+        ours.push(run(Side::Bullhook, scenario).await.redis_cpu);
+        bare.push(run(Side::Bare, scenario).await.redis_cpu);
+    }
+    (median(ours), median(bare))
 }
 
 /// Works off the head of a backlog, with no enqueueing going on.
