@@ -12,6 +12,7 @@ mod endpoints;
 mod events;
 mod failures;
 mod google;
+mod handshakes;
 mod health;
 mod histories;
 mod interop;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use rig::{Action, Authority, Deployment, Proxy, Received, Receiver, Reply, busiest, millis, until};
+use rig::{Action, Deployment, Proxy, Received, Receiver, Reply, busiest, millis, until};
 use serde_json::json;
 
 use crate::{now, seconds_between, serving};
@@ -207,24 +207,6 @@ async fn a_changed_limit_a_pause_a_resume_and_a_deletion_apply_to_the_backlog() 
     until("the lane to go", async || deployment.redis.keys().await.iter().all(|key| !key.contains(&endpoint))).await;
     assert_eq!(api.list("/v1/events?state=cancelled&limit=1000").await.len() + receiver.count(), 3001);
     assert!(receiver.count() < 1000);
-}
-
-#[tokio::test]
-async fn the_rate_holds_while_slow_handshakes_give_way_to_kept_connections() {
-    const SERVER_HELLO: &[u8] = &[0x16, 3, 3];
-    let authority = Authority::create();
-    let deployment = Deployment::new().await.set("BULLHOOK_CA_FILE", authority.file("ca.pem").display());
-    let api = deployment.serve().await;
-    let receiver = Receiver::start(Some(authority.acceptor()), |_| Reply::status(200).after(millis(900)));
-    let far = Proxy::to(receiver.port);
-    far.now_with(
-        |bytes, is_reply| {
-            if is_reply && bytes.starts_with(SERVER_HELLO) { Action::Delay(millis(400)) } else { Action::Pass }
-        },
-    );
-    api.endpoint(&format!("https://127.0.0.1:{}", far.port), json!({ "concurrency": 50 })).await;
-    api.send_many(25, json!({})).await;
-    assert!(busiest(WINDOW, &receiver.got(25).await) <= 10);
 }
 
 #[tokio::test]

@@ -150,3 +150,62 @@ async fn a_hung_broker_refuses_nothing_that_redis_has_stored() {
         broker.server.received().into_iter().map(|call| call.json()["messages"][0]["attributes"]["kind"].take());
     assert_eq!(kinds.collect::<Vec<_>>(), ["wake", "wake"]);
 }
+
+#[tokio::test]
+async fn a_load_that_needs_two_shifts_keeps_them() {
+    let (deployment, broker) = (Deployment::new().await, Broker::start());
+    let settings = broker.as_broker_of(&deployment);
+    let (api, deliver) = tokio::join!(settings.function("enqueue"), settings.function("deliver"));
+    broker.push_to(&[&deliver]);
+    let slow = Receiver::with(|_| Reply::status(200).after(millis(4000)));
+    api.fast_endpoint(&slow.url, json!({ "concurrency": 300 })).await;
+    api.send_many(1500, json!({})).await;
+    slow.got(300).await;
+    let once_scaled = broker.server.count();
+    slow.got(1000).await;
+    assert!(broker.server.count() <= once_scaled + 1, "{once_scaled}, then {}", broker.server.count());
+}
+
+#[tokio::test]
+async fn a_wake_up_that_is_not_wanted_never_counts_as_a_shift() {
+    let deployment = Deployment::new().await;
+    let deliver = deployment.function("deliver").await;
+    deployment.redis.query::<()>(("ZADD", "{bullhook}:shifts:roster", "+inf", "another")).await;
+    deliver.post("/", r#"{"wake":{}}"#).await.expect(204);
+    // Signing gives the roster a TTL.
+    assert_eq!(deployment.redis.query::<i64>(("TTL", "{bullhook}:shifts:roster")).await, -1);
+}
+
+#[tokio::test]
+async fn a_timeout_that_no_longer_fits_a_shift_still_ends_an_attempt() {
+    let (deployment, hung) = (Deployment::new().await, Receiver::with(|_| Reply::never()));
+    let api = deployment.function("enqueue").await;
+    api.endpoint(&hung.url, json!({ "retry_schedule": [] })).await;
+    let event = api.send(json!({})).await;
+    deployment.with("BULLHOOK_SHIFT", "4s").function("drain").await.invoke("{}").await;
+    assert_eq!(api.delivery(&event).await["attempts"][0]["error"], "timeout: no reply within 2s");
+}
+
+#[tokio::test]
+async fn a_shift_publishes_every_notice_before_it_ends() {
+    let deployment = Deployment::new().await;
+    let (api, drain) = tokio::join!(deployment.function("enqueue"), deployment.function("drain"));
+    let notices = "for at = 1, 350 do \
+        redis.call('RPUSH', KEYS[1], cmsgpack.pack({ 'endpoint.failing', 'ep_0000000000000000', 'shop', at, '' })) end";
+    deployment.redis.query::<()>(("EVAL", notices, 1, "{bullhook}:notices")).await;
+    drain.invoke("{}").await;
+    assert_eq!(api.list("/v1/events?tenant=_bullhook&limit=1000").await.len(), 350);
+}
+
+#[tokio::test]
+async fn one_due_time_gets_one_timer() {
+    let (deployment, broker) = (Deployment::new().await, Broker::start());
+    let api = broker.as_broker_of(&deployment).function("enqueue").await;
+    api.endpoint("http://127.0.0.1:9", json!({})).await;
+    api.send(json!({ "delay": "100s" })).await;
+    for _ in 0..8 {
+        tokio::time::sleep(millis(150)).await;
+        api.send(json!({ "delay": "1h" })).await;
+    }
+    assert_eq!(broker.server.count(), 1);
+}

@@ -129,6 +129,8 @@ async fn keys_rotate_under_load_and_the_old_one_can_then_go() {
     tokio::join!(old.emptied(&endpoint), job_in("completed", &old, &job));
     let secret = old.get("/v1/processors/secret").await.text;
     drop(old);
+    let forgotten = deployment.function("enqueue").await;
+    forgotten.get("/v1/stats").await.expect(200);
 
     let both = deployment.with("BULLHOOK_ENCRYPTION_KEY", format!("{NEW},{ENCRYPTION_KEY}")).serve().await;
     let mut rekey = deployment.with("BULLHOOK_URL", &both.url).command("bullhook");
@@ -145,11 +147,12 @@ async fn keys_rotate_under_load_and_the_old_one_can_then_go() {
     assert_eq!((new.list("/v1/schedules?").await.len(), new.get("/v1/processors/secret").await.text), (1, secret));
     new.delivery_in("completed", &new.send(json!({})).await).await;
 
-    let rolled_back = deployment.function("enqueue").await;
-    rolled_back
-        .post("/v1/events", json!({ "type": "a", "payload": 1 }))
-        .await
-        .expect_problem(503, "BULLHOOK_ENCRYPTION_KEY");
+    for stale in [forgotten, deployment.function("enqueue").await] {
+        stale
+            .post("/v1/events", json!({ "type": "a", "payload": 1 }))
+            .await
+            .expect_problem(503, "BULLHOOK_ENCRYPTION_KEY");
+    }
 }
 
 /// Keys that are not the namespace's own bookkeeping, of which there is a fixed number.

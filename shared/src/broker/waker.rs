@@ -43,24 +43,26 @@ impl Waker {
 
     /// Calls one more shift, unless this many are on.
     pub async fn call_up_to(&self, shifts: u32) {
-        self.ring(&CALL, shifts.into(), self.store.keys.shift_called(), Duration::ZERO).await;
+        self.ring(&CALL, &[shifts.into()], self.store.keys.shift_called(), Duration::ZERO).await;
     }
 
     /// Never rings at once, so that a shift that can do nothing does not call itself in a tight loop.
     pub async fn set_timer(&self, due: Option<Timestamp>) {
         let Some(due) = due else { return };
-        let seconds = (due - EARLY).since(Timestamp::now()).min(LONGEST_TIMER).as_secs().max(1);
-        self.ring(&ARM, seconds, self.store.keys.shift_timer(), Duration::from_secs(seconds)).await;
+        let at_latest = (due - EARLY).since(Timestamp::now());
+        let after = Duration::from_secs(at_latest.min(LONGEST_TIMER).as_secs().max(1));
+        let millis = [after, at_latest].map(|wait| wait.as_millis() as u64);
+        self.ring(&ARM, &millis, self.store.keys.shift_timer(), after).await;
     }
 
-    async fn ring(&self, claim: &'static Script, argument: u64, lease: String, after: Duration) {
+    async fn ring(&self, claim: &'static Script, arguments: &[u64], lease: String, after: Duration) {
         let Some(broker) = &self.broker else { return };
         let wake = async || {
             let late = |_| Err(Error::Unavailable("the broker did not answer in time".into()));
             tokio::time::timeout(PATIENCE, broker.wake(after)).await.unwrap_or_else(late)
         };
         let ring = async {
-            if self.store.call(claim).arg(argument).run().await?
+            if self.store.call(claim).arg(arguments).run().await?
                 && let Err(cause) = wake().await
             {
                 self.store.query::<()>(&redis::Cmd::del(lease)).await?;

@@ -2,24 +2,25 @@
 //! proxies, redirects and retries, would all be turned off and still take their time.
 
 use std::{
-    net::SocketAddr,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use hyper_rustls::HttpsConnector;
+use http::Uri;
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::{
     client::legacy::{
         self,
         connect::{HttpConnector, dns::Name},
     },
-    rt::{TokioExecutor, TokioTimer},
+    rt::{TokioExecutor, TokioIo, TokioTimer},
 };
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
 };
-use tower::{service_fn, util::BoxCloneSyncService};
+use tokio::{net::TcpStream, sync::Semaphore};
+use tower::{BoxError, ServiceExt, service_fn, util::BoxCloneSyncService};
 use url::Url;
 
 use super::{Failure, Guard, request::TimedBody};
@@ -28,9 +29,11 @@ use super::{Failure, Guard, request::TimedBody};
 const KEEP_IDLE: Duration = Duration::from_secs(4);
 /// Keeps a NAT from forgetting a long call, and finds a peer that has gone.
 const PROBE_EVERY: Duration = Duration::from_secs(15);
+/// For each origin. If a request takes a connection that comes free, the one that it was opening goes on without it.
+const OPENING_AT_ONCE: usize = 100;
 
-pub(super) type Client = legacy::Client<HttpsConnector<HttpConnector<Resolver>>, TimedBody>;
-type Resolver = BoxCloneSyncService<Name, std::vec::IntoIter<SocketAddr>, Failure>;
+pub(super) type Client = legacy::Client<Connector, TimedBody>;
+type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 
 pub(super) struct Clients {
     guard: Arc<Guard>,
@@ -57,9 +60,19 @@ impl Clients {
             true => self.tls.get_or_init(|| trusting(self.roots())).clone(),
             false => trusting(RootCertStore::empty()),
         };
+        let opening = Arc::new((HttpsConnector::from((tcp(resolver, timeout), tls)), Semaphore::new(OPENING_AT_ONCE)));
+        let connector = service_fn(move |address: Uri| {
+            let opening = opening.clone();
+            let open = async move {
+                let (https, room) = &*opening;
+                let _place = room.acquire().await?;
+                https.clone().oneshot(address).await
+            };
+            async move { tokio::time::timeout(timeout, open).await? }
+        });
         let mut builder = legacy::Client::builder(TokioExecutor::new());
         builder.pool_timer(TokioTimer::new()).pool_idle_timeout(KEEP_IDLE).pool_max_idle_per_host(idle_sockets);
-        Ok(builder.build((tcp(Resolver::new(resolver), timeout), tls).into()))
+        Ok(builder.build(Connector::new(connector)))
     }
 
     fn roots(&self) -> RootCertStore {
@@ -81,7 +94,7 @@ fn tcp<R>(resolver: R, timeout: Duration) -> HttpConnector<R> {
     tcp.set_keepalive_interval(Some(PROBE_EVERY));
     // Without it, a receiver that answers and never reads would hold the socket and the payload for good.
     #[cfg(target_os = "linux")]
-    tcp.set_tcp_user_timeout(Some(2 * PROBE_EVERY));
+    tcp.set_tcp_user_timeout(Some(timeout + PROBE_EVERY));
     tcp
 }
 
@@ -96,8 +109,6 @@ mod tests {
     use std::{future::ready, io, net::SocketAddr};
 
     use tokio::net::{TcpListener, TcpSocket, TcpStream};
-
-    use tower::ServiceExt;
 
     use super::*;
 

@@ -99,7 +99,8 @@ mod tests {
     #[test]
     fn reserved_sockets_never_pass_the_budget() {
         let pool = Pool::new(Clients::new(Arc::new(Guard::open()), None), 10);
-        let lease = |host: usize| pool.lease(&format!("http://host{host}/").parse().unwrap(), Duration::MAX).unwrap();
+        let lease =
+            |host: usize| pool.lease(&format!("http://host{host}/").parse().unwrap(), crate::time::MINUTE).unwrap();
         let reserved = || pool.origins.lock().by_name.values().map(|pooled| pooled.reserved).sum::<usize>();
         let busy: Vec<_> = (0..30).map(|request| lease(request % 3)).collect();
         assert_eq!(reserved(), 10);

@@ -98,6 +98,11 @@ impl Station {
             && self.plan.limit.is_some_and(|limit| self.outlook.active < limit.into())
     }
 
+    /// Whether more of a processor's jobs are running than one shift fewer could hold.
+    pub fn needs(&self, shifts: u32) -> bool {
+        self.plan.limit.is_some() && self.outlook.active > self.plan.slots as u64 * u64::from(shifts - 1)
+    }
+
     fn is_starved(&self) -> bool {
         let Self { plan, outlook, .. } = self;
         let has_room = self.running() < plan.slots / 8 && plan.limit.is_none_or(|limit| outlook.active < limit.into());

@@ -22,14 +22,14 @@ use crate::{
     error::Result,
     queue::WorkerPlan,
     time::{Timestamp, YEAR, earliest},
-    webhooks::Webhooks,
+    webhooks::{Swept, Webhooks},
 };
 
 /// The gate grants 300 ms ahead, so looking this often loses no slot.
 const LONGEST_TICK: Duration = Duration::from_millis(200);
 const SHORTEST_TICK: Duration = Duration::from_millis(10);
 const IDLE_AFTER: Duration = Duration::from_secs(1);
-/// How long a shift is behind before it calls another, and keeps up before it leaves the work to a successor.
+/// How long a shift is behind before it calls another, and could be spared before it leaves the work to a successor.
 const PATIENCE: Duration = Duration::from_secs(1);
 const GIVE_UP_ON_REDIS: Duration = Duration::from_secs(5);
 /// Cloud Run kills a container ten seconds after SIGTERM.
@@ -84,7 +84,7 @@ struct Shift<'a> {
     gate_due: Option<Timestamp>,
     jobs_seen: u64,
     last_busy: Option<Instant>,
-    last_behind: Instant,
+    last_needed: Instant,
     last_keeping_up: Instant,
 }
 
@@ -108,7 +108,7 @@ pub(crate) async fn work(place: &Workplace<'_>, plans: Vec<WorkerPlan>, trigger:
         gate_due: None,
         jobs_seen: 0,
         last_busy: None,
-        last_behind: now,
+        last_needed: now,
         last_keeping_up: now,
     };
 
@@ -157,21 +157,21 @@ impl Shift<'_> {
     }
 
     async fn tick(&mut self) -> Result<Option<Ending>> {
-        let Company { shifts, has_successor, was_called } = self.roster.sign().await?;
         let max_shifts = self.place.backend.config.max_shifts;
-        let is_unwanted_wake_up = matches!(self.trigger, Trigger::WakeUp { .. })
-            && self.last_busy.is_none()
-            && shifts > if was_called { max_shifts } else { 1 };
-        if is_unwanted_wake_up {
-            self.roster.leave().await?;
+        let is_new_wake_up = matches!(self.trigger, Trigger::WakeUp { .. }) && self.last_busy.is_none();
+        let Some(Company { shifts, has_successor }) = self.roster.sign(is_new_wake_up.then_some(max_shifts)).await?
+        else {
             return Ok(Some(Ending::Relieved));
-        }
+        };
 
-        let is_behind = self.look().await?;
-        let now = Instant::now();
-        if is_behind && shifts <= max_shifts {
-            self.last_behind = now;
-        } else {
+        let swept = self.look().await?;
+        let (stations, now) = (&self.crew.stations, Instant::now());
+        let is_behind = swept.is_crowded || stations.iter().any(Station::needs_help);
+        let is_needed = is_behind || swept.needs_every_shift || stations.iter().any(|station| station.needs(shifts));
+        if is_needed && shifts <= max_shifts {
+            self.last_needed = now;
+        }
+        if !is_behind || shifts > max_shifts {
             self.last_keeping_up = now;
         }
         let jobs_taken = self.jobs_taken();
@@ -180,7 +180,7 @@ impl Shift<'_> {
         }
         self.jobs_seen = jobs_taken;
         if self.trigger != Trigger::Resident {
-            if has_successor && now - self.last_behind > 2 * PATIENCE {
+            if has_successor && now - self.last_needed > 2 * PATIENCE {
                 return self.hand_over().await.map(|()| Some(Ending::Relieved));
             }
             if self.last_busy.is_none_or(|busy| now - busy >= IDLE_AFTER) {
@@ -201,16 +201,16 @@ impl Shift<'_> {
         self.crew.staff(is_wanted).await.map(|()| None)
     }
 
-    /// Says whether work that may be sent is waiting for room.
-    async fn look(&mut self) -> Result<bool> {
+    async fn look(&mut self) -> Result<Swept> {
         let webhooks = &self.place.webhooks;
         let swept = webhooks.pacer.sweep().await?;
         self.gate_due = swept.next_due;
         if swept.has_notices {
             webhooks.publish_notices().await?;
+            // There may be more than one look publishes.
+            self.gate_due = Some(Timestamp::now());
         }
-        self.crew.look().await?;
-        Ok(swept.is_crowded || self.crew.stations.iter().any(Station::needs_help))
+        self.crew.look().await.map(|()| swept)
     }
 
     /// Whoever stores work checks the roster afterwards, and a shift looks for work after it leaves the roster. So one of

@@ -19,7 +19,6 @@ pub(super) struct Company {
     pub shifts: u32,
     /// Another shift will outlast this one.
     pub has_successor: bool,
-    pub was_called: bool,
 }
 
 impl<'a> Roster<'a> {
@@ -28,10 +27,12 @@ impl<'a> Roster<'a> {
         Self { store, id: format!("{}{}", u8::from(is_resident), id::unique()), is_on: false }
     }
 
-    pub async fn sign(&mut self) -> Result<Company> {
-        let (shifts, has_successor, was_called) = self.store.call(&SIGN).arg((&self.id, !self.is_on)).run().await?;
-        self.is_on = true;
-        Ok(Company { shifts, has_successor, was_called })
+    /// Nothing if enough shifts are on. That is one for a wake-up, or `most_shifts` if it answers a call.
+    pub async fn sign(&mut self, most_shifts: Option<u32>) -> Result<Option<Company>> {
+        let mut sign = self.store.call(&SIGN);
+        let signed: Option<_> = sign.arg((&self.id, !self.is_on, most_shifts.unwrap_or_default())).run().await?;
+        self.is_on = signed.is_some();
+        Ok(signed.map(|(shifts, has_successor)| Company { shifts, has_successor }))
     }
 
     pub async fn leave(&mut self) -> Result<()> {

@@ -111,6 +111,8 @@ impl Capacity {
 
     async fn look(&self) -> Result<Look> {
         let server = self.relieve(Instant::now() + RELIEF_IN_REQUEST).await?;
+        // The key may have been retired since this process connected.
+        server.check()?;
         let share = server.memory_share();
         let largest = match share >= REFUSE_LARGEST_FROM {
             true => self.store.query(&redis::Cmd::zrevrange(self.store.keys.usage(), 0, 1)).await?,

@@ -236,7 +236,8 @@ impl Errand<'_> {
             event_type: Some(&record.header.type_name),
             headers: &destination.headers,
             body,
-            timeout: destination.timeout,
+            // The shift may have been shortened since. A request that it cuts off would never count as failed.
+            timeout: destination.timeout.min(self.courier.backend.config.shift / 2),
             keep: Keep::Excerpt,
             lag: lag.clone(),
         };

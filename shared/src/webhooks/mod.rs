@@ -22,7 +22,7 @@ pub(crate) use self::{
     delivery::Courier,
     event::BATCH_LIMIT,
     history::EventQuery,
-    pacing::{LUA, Pacer, Rerun},
+    pacing::{LUA, Pacer, Rerun, Swept},
     publish::Publisher,
     registry::{EndpointQuery, Registry},
     resend::Resend,

@@ -83,6 +83,8 @@ pub(crate) struct Swept {
     pub next_due: Option<Timestamp>,
     /// Deliveries wait for nothing but a free slot, so another shift would help.
     pub is_crowded: bool,
+    /// With one shift fewer, they might.
+    pub needs_every_shift: bool,
     pub has_notices: bool,
 }
 
@@ -141,11 +143,17 @@ impl Pacer {
 
     /// Moves what has become due. A shift does this several times a second.
     pub async fn sweep(&self) -> Result<Swept> {
-        let (admitted, Due(next_due), is_crowded, notices, Runs(failed)): (Admitted, _, _, usize, _) =
-            self.backend.store.call(&SWEEP).run().await?;
+        let (admitted, Due(next_due), is_crowded, needs_every_shift, has_notices, Runs(failed)): (
+            Admitted,
+            _,
+            _,
+            _,
+            _,
+            _,
+        ) = self.backend.store.call(&SWEEP).run().await?;
         failed.iter().for_each(|run| run.log().dead("worker_crashed"));
         self.add(&admitted.jobs).await?;
-        Ok(Swept { next_due, is_crowded, has_notices: notices > 0 })
+        Ok(Swept { next_due, is_crowded, needs_every_shift, has_notices })
     }
 
     pub async fn audit(&self) -> Result<()> {

@@ -48,6 +48,14 @@ local function free_slots(room)
   return slots_in_all - room.out
 end
 
+--- Whether what is out could crowd one shift fewer. One lane alone is crowded at about two fifths of all slots.
+---@param room Room
+---@return boolean
+function limits.needs_every_shift(room)
+  local slots_without_one = room.out + free_slots(room) - SLOTS_PER_SHIFT
+  return room.out > slots_without_one / 3
+end
+
 --- The first slot from `earliest` on that a lane's own limit allows.
 ---@param lane Lane
 ---@param earliest number

@@ -1,9 +1,10 @@
 -- Moves the lanes whose time has come, and mends grants that a crash left without a job.
--- Reply: the gate's; the wait until the next sweep is needed; whether work waits for room; how many notices wait;
---   the jobs that BullMQ failed without a word to us.
+-- Reply: the gate's; the wait until the next sweep is needed; whether work waits for room; whether it might with one
+--   shift fewer; whether notices wait; the jobs that BullMQ failed without a word to us.
 local deliveries = require('deliveries')
 local gate = require('gate')
 local keys = require('keys')
+local limits = require('limits')
 local parking = require('parking')
 local script = require('script')
 
@@ -45,4 +46,5 @@ end
 local reply = gate.run()
 local next_sweep = script.sooner(script.first_score(keys.due), room.out > 0 and room.check_at or nil)
 local is_crowded = room.crowded_at > script.now - script.SECOND / 2
-return { reply, script.wait_until(next_sweep), is_crowded, redis.call('LLEN', keys.notices), cmsgpack.pack(failed) }
+local has_notices = redis.call('EXISTS', keys.notices)
+return { reply, script.wait_until(next_sweep), is_crowded, limits.needs_every_shift(room), has_notices, cmsgpack.pack(failed) }
