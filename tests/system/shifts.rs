@@ -182,7 +182,8 @@ async fn a_timeout_that_no_longer_fits_a_shift_still_ends_an_attempt() {
     let api = deployment.function("enqueue").await;
     api.endpoint(&hung.url, json!({ "retry_schedule": [] })).await;
     let event = api.send(json!({})).await;
-    deployment.with("BULLHOOK_SHIFT", "4s").function("drain").await.invoke("{}").await;
+    let drain = deployment.with("BULLHOOK_SHIFT", "4s").function("drain").await;
+    until("nothing to be due", async || drain.invoke("{}").await["next_due"].is_null()).await;
     assert_eq!(api.delivery(&event).await["attempts"][0]["error"], "timeout: no reply within 2s");
 }
 
