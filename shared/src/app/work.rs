@@ -32,11 +32,11 @@ impl App {
     }
 
     pub(super) async fn shift(&self, trigger: Trigger) -> Result<ShiftReport> {
-        let place = Workplace { backend: &self.backend, webhooks: &self.webhooks, stopping: &self.stopping };
+        let workplace = Workplace { backend: &self.backend, webhooks: &self.webhooks, stopping: &self.stopping };
         let plans =
             [self.webhooks.courier.plan(), self.schedules.plan()].into_iter().chain(self.jobs.plans()).collect();
         let report = tokio::select! {
-            report = Box::pin(shift::work(&place, plans, trigger)) => report,
+            report = Box::pin(shift::work(&workplace, plans, trigger)) => report,
             never = Box::pin(self.keep_up(trigger == Trigger::Resident)) => match never {},
         };
         self.webhooks.courier.close_idle();

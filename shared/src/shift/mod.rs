@@ -76,7 +76,7 @@ pub(crate) struct Workplace<'a> {
 }
 
 struct Shift<'a> {
-    place: &'a Workplace<'a>,
+    workplace: &'a Workplace<'a>,
     trigger: Trigger,
     roster: Roster<'a>,
     crew: Crew,
@@ -88,20 +88,20 @@ struct Shift<'a> {
     last_keeping_up: Instant,
 }
 
-pub(crate) async fn work(place: &Workplace<'_>, plans: Vec<WorkerPlan>, trigger: Trigger) -> Result<ShiftReport> {
+pub(crate) async fn work(workplace: &Workplace<'_>, plans: Vec<WorkerPlan>, trigger: Trigger) -> Result<ShiftReport> {
     let now = Instant::now();
     let deadline = match trigger {
         Trigger::Drain { deadline } | Trigger::WakeUp { deadline } => deadline,
         Trigger::Resident => now + 30 * YEAR,
     };
-    let crew = Crew::new(place.backend.clone(), plans);
+    let crew = Crew::new(workplace.backend.clone(), plans);
     let length = deadline - now;
     let closing_time = CLOSING_TIME.min(length / 5);
     let longest_job = crew.stations.iter().map(|station| station.plan.longest_job).max().unwrap_or_default();
     let last_call = deadline - closing_time - longest_job.min(length / 2);
-    let roster = Roster::new(&place.backend.store, trigger == Trigger::Resident);
+    let roster = Roster::new(&workplace.backend.store, trigger == Trigger::Resident);
     let mut shift = Shift {
-        place,
+        workplace,
         trigger,
         roster,
         crew,
@@ -149,7 +149,7 @@ impl Shift<'_> {
             let until_due = self.gate_due.filter(|_| failing_since.is_none()).map(|due| due.since(Timestamp::now()));
             tokio::select! {
                 biased;
-                () = self.place.stopping.cancelled() => return Ok(Ending::OutOfTime),
+                () = self.workplace.stopping.cancelled() => return Ok(Ending::OutOfTime),
                 () = sleep_until(last_call) => return Ok(Ending::OutOfTime),
                 () = sleep(until_due.unwrap_or(LONGEST_TICK).clamp(SHORTEST_TICK, LONGEST_TICK)) => {}
             }
@@ -157,7 +157,7 @@ impl Shift<'_> {
     }
 
     async fn tick(&mut self) -> Result<Option<Ending>> {
-        let max_shifts = self.place.backend.config.max_shifts;
+        let max_shifts = self.workplace.backend.config.max_shifts;
         let is_new_wake_up = matches!(self.trigger, Trigger::WakeUp { .. }) && self.last_busy.is_none();
         let Some(Company { shifts, has_successor }) = self.roster.sign(is_new_wake_up.then_some(max_shifts)).await?
         else {
@@ -189,11 +189,11 @@ impl Shift<'_> {
         }
         if now - self.last_keeping_up > PATIENCE {
             self.last_keeping_up = now;
-            self.place.backend.waker.call_up_to(max_shifts).await;
+            self.workplace.backend.waker.call_up_to(max_shifts).await;
         }
 
         let (is_resident, gate_due, webhooks) =
-            (self.trigger == Trigger::Resident, self.gate_due, &self.place.webhooks.pacer.queue);
+            (self.trigger == Trigger::Resident, self.gate_due, &self.workplace.webhooks.pacer.queue);
         let is_wanted = |station: &Station| {
             let gate_needs_it = station.plan.queue == *webhooks && is_soon(gate_due);
             is_resident || gate_needs_it || is_soon(station.outlook.next_due) || station.outlook.active > 0
@@ -202,7 +202,7 @@ impl Shift<'_> {
     }
 
     async fn look(&mut self) -> Result<Swept> {
-        let webhooks = &self.place.webhooks;
+        let webhooks = &self.workplace.webhooks;
         let swept = webhooks.pacer.sweep().await?;
         self.gate_due = swept.next_due;
         if swept.has_notices {
@@ -222,14 +222,14 @@ impl Shift<'_> {
             self.last_busy = Some(Instant::now());
             return Ok(None);
         }
-        self.place.backend.waker.set_timer(self.next_due()).await;
+        self.workplace.backend.waker.set_timer(self.next_due()).await;
         Ok(Some(Ending::Idle))
     }
 
     async fn hand_over(&mut self) -> Result<()> {
         self.roster.leave().await?;
         self.look().await?;
-        let waker = &self.place.backend.waker;
+        let waker = &self.workplace.backend.waker;
         if self.jobs_taken() > 0 {
             waker.wake_for(self.next_due()).await
         } else {
@@ -239,7 +239,7 @@ impl Shift<'_> {
     }
 
     async fn finish_jobs(&mut self, deadline: Instant, closing_time: Duration) {
-        let (stopping, floor) = (&self.place.stopping, self.crew.floor.clone());
+        let (stopping, floor) = (&self.workplace.stopping, self.crew.floor.clone());
         let stopped = async {
             stopping.cancelled().await;
             sleep(GRACE_ON_STOP - closing_time).await;
