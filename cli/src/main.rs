@@ -60,9 +60,10 @@ fn main() -> ExitCode {
 /// `dead --tenant shop replay --all` would ignore the tenant, which is an option of the default action. Clap's own rule
 /// against that refuses global options too.
 fn misplaced_option(matches: &ArgMatches) -> Option<String> {
-    let ((name, group), cli) = (matches.subcommand()?, Cli::command());
+    let (name, group) = matches.subcommand()?;
     let action = group.subcommand_name()?;
     let is_given = |option: &&clap::Arg| group.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine);
+    let cli = Cli::command();
     let option = cli.find_subcommand(name)?.get_arguments().find(is_given)?.get_long()?;
     Some(format!("only --api and --json may come before `{action}`, and not --{option}"))
 }

@@ -209,15 +209,6 @@ enum Name {
     Record(RecordId),
 }
 
-impl Name {
-    fn covers(&self, delivery: &DeliveryId) -> bool {
-        match self {
-            Self::Delivery(id) => id == delivery,
-            Self::Record(id) => *id == delivery.record,
-        }
-    }
-}
-
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

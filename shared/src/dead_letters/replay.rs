@@ -1,5 +1,7 @@
 //! Dead letters back to pending, with a fresh schedule.
 
+use std::collections::HashSet;
+
 use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::ToSchema;
@@ -71,8 +73,9 @@ impl DeadLetters {
             }
             let names = check_ids("ids", ids)?;
             let dead = self.find(&filter, &names).await?;
-            let unmatched =
-                names.iter().filter(|name| !dead.iter().any(|id| name.covers(id))).map(Name::to_string).collect();
+            let found: HashSet<_> =
+                dead.iter().flat_map(|id| [Name::Delivery(id.clone()), Name::Record(id.record.clone())]).collect();
+            let unmatched = names.iter().filter(|name| !found.contains(name)).map(Name::to_string).collect();
             return Ok(Replayed { unmatched, ..self.revive(&dead, *dry_run).await? });
         }
         if !(*all || has_times || tenant.is_some() || filter.lane.is_some()) {

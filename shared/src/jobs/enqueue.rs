@@ -79,11 +79,12 @@ impl Jobs {
 /// Gives each job's follow-up, or nothing for a conflict.
 pub(super) async fn add_all(backend: Arc<Backend>, jobs: Vec<Accepted>) -> Result<Vec<Option<FollowUp>>> {
     let mut call = backend.store.call(&ADD);
+    let jobs: Vec<_> = jobs.into_iter().map(|job| Accepted { header: job.header_now(), ..job }).collect();
     for job in &jobs {
-        call.arg((&job.id, Packed(job.header_now()), &job.sealed_body, job.accepted_at.unwrap_or_default().0));
+        call.arg((&job.id, Packed(&job.header), &job.sealed_body, job.accepted_at.unwrap_or_default().0));
     }
     let Packed::<Vec<Verdict>>(verdicts) = call.run().await?;
-    let new = jobs.iter().zip(&verdicts).filter(|(_, verdict)| **verdict == Verdict::New);
+    let new = jobs.into_iter().zip(&verdicts).filter(|(_, verdict)| **verdict == Verdict::New);
     let new: Vec<_> = new.filter_map(|(job, _)| first_run(job)).collect();
     let ids = new.iter().map(|run| run.id.to_string()).collect();
     let queued = follow_up(async move {
@@ -94,9 +95,8 @@ pub(super) async fn add_all(backend: Arc<Backend>, jobs: Vec<Accepted>) -> Resul
     Ok(verdicts.iter().map(|verdict| (*verdict != Verdict::Conflict).then(|| queued.clone())).collect())
 }
 
-fn first_run(job: &Accepted) -> Option<Unqueued> {
-    let header = job.header_now();
-    let delivery = DeliveryId { record: job.id.clone(), lane: header.type_name.parse().ok()? };
+fn first_run(Accepted { id, header, .. }: Accepted) -> Option<Unqueued> {
+    let delivery = DeliveryId { record: id, lane: header.type_name.parse().ok()? };
     let due = Timestamp(Timestamp::now().0 + header.delay);
     Some(Unqueued { id: RunId { delivery, number: 1 }, header, due, attempt: 1 })
 }

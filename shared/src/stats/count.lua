@@ -4,6 +4,7 @@
 local health = require('health')
 local keys = require('keys')
 local script = require('script')
+local shifts = require('shifts')
 
 local not_due, oldest, now = 0, script.now, script.text(script.now)
 for _, id in ipairs(health.backlogged(2000)) do
@@ -16,6 +17,6 @@ for _, id in ipairs(health.backlogged(2000)) do
   end
 end
 return {
-  not_due, script.now - oldest, redis.call('ZCARD', keys.dead), redis.call('ZCOUNT', keys.shifts, now, '+inf'),
+  not_due, script.now - oldest, redis.call('ZCARD', keys.dead), shifts.on_duty(),
   redis.call('HGET', keys.upkeep, 'drained'), redis.call('HGETALL', keys.totals),
 }

@@ -18,6 +18,7 @@ const EVERYWHERE: &[Module] = &[
     ("deliveries", include_str!("lua/deliveries.lua")),
     ("erasure", include_str!("lua/erasure.lua")),
     ("claims", include_str!("lua/claims.lua")),
+    ("shifts", include_str!("lua/shifts.lua")),
 ];
 
 /// Redis has no `require`. This one runs a module on its first use in a call. Nothing outlasts a call, so a busy script

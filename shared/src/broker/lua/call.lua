@@ -3,6 +3,6 @@
 -- Reply: whether to ring.
 local keys = require('keys')
 local script = require('script')
+local shifts = require('shifts')
 
-local on_duty = redis.call('ZCOUNT', keys.shifts, script.text(script.now), '+inf')
-return on_duty < script.number() and redis.call('SET', keys.shift_called, '1', 'NX', 'EX', '5') ~= false
+return shifts.on_duty() < script.number() and redis.call('SET', keys.shift_called, '1', 'NX', 'EX', '5') ~= false

@@ -7,12 +7,13 @@ local health = require('health')
 local keys = require('keys')
 local limits = require('limits')
 local script = require('script')
+local shifts = require('shifts')
 
 ---@param lane Lane
 ---@param tenant Tenant
 ---@return string
 local function bottleneck(lane, tenant)
-  if lane.unstarted > 0 and redis.call('ZCOUNT', keys.shifts, script.text(script.now), '+inf') == 0 then
+  if lane.unstarted > 0 and shifts.on_duty() == 0 then
     return 'worker'
   end
   local reason = lane.has_turn and limits.hold_tenant(tenant, gate.room) or limits.hold_lane(lane, tenant, gate.room)

@@ -1,6 +1,5 @@
 -- The gate's rules: what holds a lane or a tenant back, and until when.
 local health = require('health')
-local keys = require('keys')
 local script = require('script')
 
 local limits = {}
@@ -41,19 +40,17 @@ end
 
 local slots_in_all
 
----@param room Room
 ---@return integer
-local function free_slots(room)
-  slots_in_all = slots_in_all or SLOTS_PER_SHIFT * math.max(redis.call('ZCOUNT', keys.shifts, script.text(now), '+inf'), 1)
-  return slots_in_all - room.out
+local function all_slots()
+  slots_in_all = slots_in_all or SLOTS_PER_SHIFT * math.max(require('shifts').on_duty(), 1)
+  return slots_in_all
 end
 
 --- Whether what is out could crowd one shift fewer. One lane alone is crowded at about two fifths of all slots.
 ---@param room Room
 ---@return boolean
 function limits.needs_every_shift(room)
-  local slots_without_one = room.out + free_slots(room) - SLOTS_PER_SHIFT
-  return room.out > slots_without_one / 3
+  return room.out > (all_slots() - SLOTS_PER_SHIFT) / 3
 end
 
 --- The first slot from `earliest` on that a lane's own limit allows.
@@ -95,7 +92,7 @@ function limits.hold_tenant(tenant, room)
   local grant_at = next_grant(tenant, limits.tenant_slot(tenant, now))
   if grant_at > now then
     return 'tenant_limit', grant_at
-  elseif tenant.out > 0 and tenant.out >= math.min(3 * free_slots(room), slots_in_all / 2) then
+  elseif tenant.out > 0 and tenant.out >= math.min(3 * (all_slots() - room.out), all_slots() / 2) then
     room.crowded_at = now
     return 'slots', now + LOOK_AGAIN
   end
@@ -119,7 +116,7 @@ function limits.hold_lane(lane, tenant, room)
     return 'rate_limit', grant_at
   elseif lane.unstarted > 0 and lane.spacing >= ONE_BY_ONE and lane.granted_at + LOOK_AGAIN > now then
     return 'rate_limit', lane.granted_at + LOOK_AGAIN
-  elseif lane.out > 0 and tenant.out + 6 * math.sqrt(lane.out) >= free_slots(room) then
+  elseif lane.out > 0 and tenant.out + 6 * math.sqrt(lane.out) >= all_slots() - room.out then
     -- The more a lane holds, the sooner it stops. That leaves the rest of its tenant's share to lanes that hold less,
     -- and the last of it to lanes that hold nothing.
     room.crowded_at = lane.last_slot < now and now or room.crowded_at
