@@ -1,5 +1,5 @@
 # The four functions for Cloud Run: static binaries and the CA roots, with nothing else. Each service picks its command.
-FROM rust:1-alpine AS build
+FROM rust:1.100-alpine AS build
 RUN apk add --no-cache build-base ca-certificates
 WORKDIR /bullhook
 COPY . .

@@ -28,7 +28,7 @@ lint: npm
 	luacheck --quiet shared/src
 	.tools/lua/bin/lua-language-server --check . --checklevel Warning --logpath .tools/lua/log
 	npx eslint
-	npx tsc
+	node node_modules/typescript-7/bin/tsc
 	ruff check examples
 	mypy --strict --python-executable .tools/python/bin/python examples/receivers/verify.py
 	shellcheck scripts/*.sh .ci/run

@@ -18,7 +18,7 @@ try {
     console.log(JSON.stringify({ id: data?.id, refusal: error?.status }));
   `);
   const node = (...words) => execFileSync(process.execPath, words, { stdio: 'inherit', cwd: folder });
-  node(`${packages}/typescript/bin/tsc`, '--strict', '--skipLibCheck', '--module', 'nodenext', '--target', 'es2022', 'send.mts');
+  node(`${packages}/typescript-7/bin/tsc`, '--ignoreConfig', '--strict', '--skipLibCheck', '--module', 'nodenext', '--target', 'esnext', 'send.mts');
   node('send.mjs');
 } finally {
   rmSync(folder, { recursive: true });
