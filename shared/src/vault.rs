@@ -54,7 +54,7 @@ impl Vault {
 
     /// Encrypts `plain` so that it opens only under the same `place`, such as its key or its id.
     pub fn seal(&self, place: &str, plain: &[u8]) -> Vec<u8> {
-        let compressed = (plain.len() >= COMPRESS_FROM).then(|| lz4_flex::compress_prepend_size(plain));
+        let compressed = (plain.len() >= COMPRESS_FROM).then(|| lz4_flex::block::compress_prepend_size(plain));
         let (format, content) = match &compressed {
             Some(compressed) if compressed.len() < plain.len() => (LZ4, compressed.as_slice()),
             _ => (PLAIN, plain),
@@ -84,7 +84,7 @@ impl Vault {
         let (cipher, nonce) = key.cipher(header);
         let content = cipher.open_in_place(nonce, Aad::from(place), content).map_err(|_| unreadable("was altered"))?;
         if header[0] == LZ4 {
-            return lz4_flex::decompress_size_prepended(content).map_err(|_| unreadable("does not decompress"));
+            return lz4_flex::block::decompress_size_prepended(content).map_err(|_| unreadable("does not decompress"));
         }
         sealed.truncate(sealed.len() - TAG);
         sealed.drain(..HEADER);

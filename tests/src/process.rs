@@ -24,12 +24,10 @@ pub fn workspace() -> &'static Path {
 pub fn binary(name: &str) -> PathBuf {
     static BUILD: Once = Once::new();
     let ours = std::env::current_exe().unwrap();
-    let folder = ours.parent().unwrap();
-    if !folder.ends_with("deps") {
-        return folder.join(name);
-    }
-    // This is a test, and for one of those Cargo builds no other package's binaries.
-    let folder = folder.parent().unwrap();
+    // A test is in `build/PACKAGE/HASH/out`, and for one of those Cargo builds no other package's binaries.
+    let Some(folder) = ours.ancestors().nth(4).filter(|folder| folder.ends_with("build")).and_then(Path::parent) else {
+        return ours.with_file_name(name);
+    };
     BUILD.call_once(|| {
         let mut build = Command::new(env!("CARGO"));
         build.args(["build", "--workspace"]).args(folder.ends_with("release").then_some("--release"));
