@@ -22,9 +22,22 @@ impl Authority {
         let key = KeyPair::generate().unwrap();
         let server =
             CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap().signed_by(&key, &issuer).unwrap();
+        Self::holding(&issuer.pem(), &server.pem(), &key)
+    }
+
+    /// One certificate that is both the authority's and the server's, as `openssl req -x509` makes it.
+    pub fn self_signed(hosts: &[&str], last_year: i32) -> Self {
+        let mut params = CertificateParams::new(Vec::from_iter(hosts.iter().map(ToString::to_string))).unwrap();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.not_after = rcgen::date_time_ymd(last_year, 12, 31);
+        let key = KeyPair::generate().unwrap();
+        let pem = params.self_signed(&key).unwrap().pem();
+        Self::holding(&pem, &pem, &key)
+    }
+
+    fn holding(ca: &str, server: &str, key: &KeyPair) -> Self {
         let authority = Self(TempDir::new().unwrap());
-        for (name, pem) in [("ca.pem", issuer.pem()), ("server.pem", server.pem()), ("server.key", key.serialize_pem())]
-        {
+        for (name, pem) in [("ca.pem", ca), ("server.pem", server), ("server.key", &key.serialize_pem())] {
             std::fs::write(authority.file(name), pem).unwrap();
         }
         authority

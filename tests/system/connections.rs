@@ -1,4 +1,4 @@
-//! Connections to receivers are used again, whatever kind of HTTP server is at the other end.
+//! Connections to receivers are used again, and their replies read, whatever kind of HTTP server is at the other end.
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
@@ -7,8 +7,12 @@ use std::{
     thread::{self, JoinHandle},
 };
 
+use flate2::{
+    Compression,
+    read::{DeflateEncoder, GzEncoder, ZlibEncoder},
+};
 use parking_lot::Mutex;
-use rig::{Api, until};
+use rig::{Api, Receiver, Reply, until};
 use serde_json::json;
 
 use crate::{serving, text};
@@ -25,13 +29,14 @@ impl RawServer {
     async fn subscribed(
         api: &Api,
         url_of: impl Fn(SocketAddr) -> String,
-        serve: impl Fn(Peer) + Send + Copy + 'static,
+        serve: impl Fn(Peer) + Send + Clone + 'static,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { url: url_of(listener.local_addr().unwrap()), connections: Arc::default() };
         let connections = server.connections.clone();
         thread::spawn(move || {
             for socket in listener.incoming() {
+                let serve = serve.clone();
                 connections.lock().push(thread::spawn(move || serve(Peer(BufReader::new(socket.unwrap())))));
             }
         });
@@ -120,4 +125,84 @@ async fn the_request_line_and_host_are_the_urls_without_its_login() {
         head.contains(&format!("\nhost: {host}\n")) && head.contains("\nauthorization: Basic bWU6cEBzcw==\n"),
         "{head}"
     );
+}
+
+#[tokio::test]
+async fn a_2xx_is_one_success_whatever_the_form_of_its_head() {
+    let (_deployment, api) = serving().await;
+    let with = |lines: &str| format!("HTTP/1.1 200 OK\r\n{lines}\r\ncontent-length: 2\r\n\r\nok");
+    let starting = |line: &str| format!("{line}\r\ncontent-length: 2\r\n\r\nok");
+    let cases = [
+        (with("X-Note : a"), "ok"),
+        (with("X-Note: a\r\n folded"), "ok"),
+        (with(" X-Note: indented"), "ok"),
+        (with("no colon"), "ok"),
+        (with("X Note (\u{e9}): a"), "ok"),
+        (with(": no name"), "ok"),
+        (with("X-Note: \u{1}\u{7f}"), "ok"),
+        (with("content-length: 2"), "ok"),
+        (with(&format!("set-cookie: {}", "x".repeat(90_000))), "ok"),
+        (with("content-encoding: UTF-8"), "ok"),
+        (starting("HTTP/1.1 200"), "ok"),
+        (starting("HTTP/1.1 299 Tr\u{e8}s bien"), "ok"),
+        (starting("HTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\nHTTP/1.1 200 OK"), "ok"),
+        (OK.replace('\r', ""), "ok"),
+        (format!("{OK} and more than was promised"), "ok"),
+        ("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nok".into(), "ok"),
+        // Of these, only the status is read.
+        (with(&["set-cookie: a=b"; 150].join("\r\n")), ""),
+        (with("content-length: 3"), ""),
+        (with("X-Note: a\rb"), ""),
+        (starting("HTTP/1.1  200  OK"), ""),
+        (starting("HTTP/1.1 200.0 OK"), ""),
+        (starting("HTTP/2 200"), ""),
+        (starting("http/1.1 200 OK"), ""),
+        (starting("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1  200 OK"), ""),
+        ("HTTP/1.0 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n".into(), ""),
+        ("HTTP/1.1 200 OK\r\n".into(), ""),
+    ];
+    let check = async |(reply, body): &(String, &str)| {
+        let written = reply.clone();
+        let server = RawServer::subscribed(&api, plain, move |mut peer| {
+            peer.read_request();
+            peer.write(&written);
+        })
+        .await;
+        assert_eq!((server.deliver(&api).await.as_str(), server.connections.lock().len()), (*body, 1), "{reply:.99}");
+    };
+    futures::future::join_all(cases.iter().map(check)).await;
+}
+
+#[tokio::test]
+async fn a_reply_counts_although_the_server_hung_up_without_reading_the_body() {
+    let (_deployment, api) = serving().await;
+    let server = RawServer::subscribed(&api, plain, |mut peer| {
+        peer.0.fill_buf().unwrap();
+        peer.write(OK);
+    })
+    .await;
+    let event = api.send(json!({ "tenant": server.url, "payload": "x".repeat(250_000) })).await;
+    api.delivery_in("completed", &event).await;
+}
+
+#[tokio::test]
+async fn a_compressed_reply_is_decoded_up_to_the_cap() {
+    let (_deployment, api) = serving().await;
+    let receiver = Receiver::with(|request| {
+        let (long, level) = ("no such order. ".repeat(100_000), Compression::fast());
+        let (encoding, mut encoder): (_, Box<dyn Read>) = match &request.path[1..] {
+            "gzip" => ("gzip", Box::new(GzEncoder::new(long.as_bytes(), level))),
+            "zlib" => ("deflate", Box::new(ZlibEncoder::new(long.as_bytes(), level))),
+            "raw" => ("Deflate", Box::new(DeflateEncoder::new(long.as_bytes(), level))),
+            _ => ("gzip", Box::new(long.as_bytes())),
+        };
+        let mut body = Vec::new();
+        encoder.read_to_end(&mut body).unwrap();
+        Reply::status(400).header("content-encoding", encoding).body(body)
+    });
+    for form in ["gzip", "zlib", "raw", "mislabelled"] {
+        api.endpoint(&receiver.at(form), json!({ "tenant": form, "retry_schedule": [] })).await;
+        let delivery = api.delivery_in("dead", &api.send(json!({ "tenant": form })).await).await;
+        assert_eq!(delivery["attempts"][0]["response"], "no such order. ".repeat(100)[..1024], "{form}");
+    }
 }

@@ -1,6 +1,10 @@
 //! Every way that a request can fail has a plain reason, and is retried.
 
-use std::{convert::Infallible, net::TcpListener};
+use std::{
+    convert::Infallible,
+    io::{self, Read, Write},
+    net::TcpListener,
+};
 
 use axum::body::Body;
 use rig::{Api, Authority, Deployment, Receiver, Reply, free_port, millis};
@@ -13,6 +17,19 @@ async fn attempts_at(api: &Api, url: &str, state: &str) -> Vec<Value> {
     api.endpoint(url, json!({ "tenant": url, "timeout": "2s", "retry_schedule": [0] })).await;
     let event = api.send(json!({ "tenant": url })).await;
     api.delivery_in(state, &event).await["attempts"].as_array().unwrap().clone()
+}
+
+/// The URL of a server that sends these bytes to its first two callers.
+fn answering(bytes: &'static [u8]) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut socket in listener.incoming().take(2).flatten() {
+            socket.read_exact(&mut [0]).and_then(|()| socket.write_all(bytes)).unwrap();
+            let _ = io::copy(&mut socket, &mut io::sink());
+        }
+    });
+    url
 }
 
 #[tokio::test]
@@ -39,7 +56,11 @@ async fn each_failure_has_its_reason_and_is_retried() {
         (receiver.at("redirect"), &redirect),
         (format!("http://127.0.0.1:{}", free_port()), "connection refused"),
         (reset_url, "connection reset"),
-        (untrusted.url.clone(), "TLS handshake failed: invalid peer certificate: UnknownIssuer"),
+        (untrusted.url.clone(), "from an authority that is neither public nor in BULLHOOK_CA_FILE"),
+        (receiver.url.replace("http", "https"), "TLS handshake failed: it does not speak TLS on this port"),
+        (answering(b"\x15\x03\x03\x00\x02\x02\x28").replace("http", "https"), "it offers no cipher that we accept"),
+        (answering(b"SSH-2.0-OpenSSH_9.2\r\n"), "the reply is not HTTP/1.0 or HTTP/1.1"),
+        (answering(b"HTTP/1.1 500 Oops\r\ncontent-length: many\r\n\r\n"), "HTTP 500"),
         // No DNS label may be this long, so the lookup fails without asking any server.
         (format!("http://{}.invalid", "a".repeat(64)), "DNS lookup of"),
     ];
@@ -59,6 +80,25 @@ async fn a_private_ca_can_be_trusted() {
     let (api, receiver) =
         (deployment.serve().await, Receiver::start(Some(authority.acceptor()), |_| Reply::status(200)));
     assert_eq!(attempts_at(&api, &receiver.url, "completed").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_listed_certificate_is_trusted_as_a_servers_own_for_its_hosts_and_its_dates() {
+    let cases = [
+        (Authority::self_signed(&["127.0.0.1"], 2999), None),
+        (Authority::self_signed(&[], 2999), None),
+        (Authority::self_signed(&["elsewhere.test"], 2999), Some("its certificate is for another host")),
+        (Authority::self_signed(&["127.0.0.1"], 2020), Some("its certificate has expired")),
+    ];
+    let listed: String = cases.iter().map(|(own, _)| std::fs::read_to_string(own.file("ca.pem")).unwrap()).collect();
+    let deployment = Deployment::new().await.set("BULLHOOK_CA_PEM", listed);
+    let api = deployment.serve().await;
+    let unlisted = (Authority::self_signed(&["127.0.0.1"], 2999), Some("its certificate is self-signed"));
+    for (own, refusal) in cases.into_iter().chain([unlisted]) {
+        let receiver = Receiver::start(Some(own.acceptor()), |_| Reply::status(200));
+        let attempts = attempts_at(&api, &receiver.url, if refusal.is_some() { "dead" } else { "completed" }).await;
+        assert!(refusal.is_none_or(|words| text(&attempts[0]["error"]).contains(words)), "{attempts:?}");
+    }
 }
 
 #[tokio::test]

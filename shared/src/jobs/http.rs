@@ -61,6 +61,7 @@ impl Engine for Http {
                 timeout,
                 keep: Keep::Result,
                 lag: Lag::from_now(),
+                fresh_connection: false,
             };
             let reply = self.sender.send(request).await;
             let (status, response) = (reply.status.map(Into::into), reply.attempt(0).response);

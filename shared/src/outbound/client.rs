@@ -15,17 +15,14 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioIo, TokioTimer},
 };
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, pem::PemObject},
-};
+use rustls::ClientConfig;
 use tokio::{net::TcpStream, sync::Semaphore};
 use tower::{BoxError, ServiceExt, service_fn, util::BoxCloneSyncService};
 use url::Url;
 
-use super::{Failure, Guard, request::TimedBody};
+use super::{Failure, Guard, connection::Watched, request::TimedBody, tls::trusting};
 
-/// Just under the 5 s after which Node and Apache hang up, so that we never write into a closing connection.
+/// Just under the 5 s after which Node and Apache hang up, so that we seldom write into a closing connection.
 const KEEP_IDLE: Duration = Duration::from_secs(4);
 /// Keeps a NAT from forgetting a long call, and finds a peer that has gone.
 const PROBE_EVERY: Duration = Duration::from_secs(15);
@@ -33,7 +30,8 @@ const PROBE_EVERY: Duration = Duration::from_secs(15);
 const OPENING_AT_ONCE: usize = 100;
 
 pub(super) type Client = legacy::Client<Connector, TimedBody>;
-type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
+type Connector = BoxCloneSyncService<Uri, TokioIo<Watched<Stream>>, BoxError>;
+type Stream = TokioIo<MaybeHttpsStream<TokioIo<TcpStream>>>;
 
 pub(super) struct Clients {
     guard: Arc<Guard>,
@@ -57,8 +55,8 @@ impl Clients {
             async move { guard.resolve(name.as_str(), is_secure).await.map(Vec::into_iter) }
         });
         let tls = match is_secure {
-            true => self.tls.get_or_init(|| trusting(self.roots())).clone(),
-            false => trusting(RootCertStore::empty()),
+            true => self.tls.get_or_init(|| self.tls_config()).clone(),
+            false => trusting(&[], Vec::new()),
         };
         let opening = Arc::new((HttpsConnector::from((tcp(resolver, timeout), tls)), Semaphore::new(OPENING_AT_ONCE)));
         let connector = service_fn(move |address: Uri| {
@@ -66,22 +64,21 @@ impl Clients {
             let open = async move {
                 let (https, room) = &*opening;
                 let _place = room.acquire().await?;
-                https.clone().oneshot(address).await
+                https.clone().oneshot(address).await.map(|stream| TokioIo::new(Watched::new(TokioIo::new(stream))))
             };
             async move { tokio::time::timeout(timeout, open).await? }
         });
         let mut builder = legacy::Client::builder(TokioExecutor::new());
         builder.pool_timer(TokioTimer::new()).pool_idle_timeout(KEEP_IDLE).pool_max_idle_per_host(idle_sockets);
+        builder
+            .http1_allow_spaces_after_header_name_in_responses(true)
+            .http1_allow_obsolete_multiline_headers_in_responses(true)
+            .http1_ignore_invalid_headers_in_responses(true);
         Ok(builder.build(Connector::new(connector)))
     }
 
-    fn roots(&self) -> RootCertStore {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        roots.add_parsable_certificates(
-            CertificateDer::pem_slice_iter(self.ca.as_deref().unwrap_or_default()).flatten(),
-        );
-        roots
+    fn tls_config(&self) -> Arc<ClientConfig> {
+        trusting(self.ca.as_deref().unwrap_or_default(), rustls_native_certs::load_native_certs().certs)
     }
 }
 
@@ -96,12 +93,6 @@ fn tcp<R>(resolver: R, timeout: Duration) -> HttpConnector<R> {
     #[cfg(target_os = "linux")]
     tcp.set_tcp_user_timeout(Some(timeout + PROBE_EVERY));
     tcp
-}
-
-fn trusting(roots: RootCertStore) -> Arc<ClientConfig> {
-    let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions().expect("the default provider has them");
-    Arc::new(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
 #[cfg(test)]

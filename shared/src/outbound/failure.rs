@@ -4,6 +4,7 @@ use std::{borrow::Cow, error::Error, fmt, io, time::Duration};
 
 use http::{HeaderMap, StatusCode, header::LOCATION};
 
+use super::tls;
 use crate::{error::causes, json::brief, time::Span};
 
 #[derive(Clone, Debug)]
@@ -48,8 +49,20 @@ impl Failure {
         if let Some(failure) = cause.downcast_ref::<Self>() {
             return Some(failure.clone());
         }
-        if let Some(tls) = cause.downcast_ref::<rustls::Error>() {
-            return Some(Self::new("tls", format!("TLS handshake failed: {tls}")));
+        if let Some(error) = cause.downcast_ref::<rustls::Error>() {
+            return Some(Self::new("tls", tls::explain(error, "BULLHOOK_CA_FILE")));
+        }
+        if cause.is::<tokio::time::error::Elapsed>() {
+            return Some(Self::timeout(limit));
+        }
+        match cause.downcast_ref::<hyper::Error>() {
+            Some(error) if error.is_parse() => {
+                return Some(Self::new("connection", "connection failed: the reply is not HTTP/1.0 or HTTP/1.1"));
+            }
+            Some(error) if error.is_incomplete_message() => {
+                return Some(Self::new("connection", "connection failed: the receiver closed it without a reply"));
+            }
+            _ => {}
         }
         let error = cause.downcast_ref::<io::Error>()?;
         match error.kind() {
@@ -58,6 +71,7 @@ impl Failure {
             io::ErrorKind::ConnectionReset | io::ErrorKind::ConnectionAborted | io::ErrorKind::BrokenPipe => {
                 Some(Self::new("connection_reset", "connection reset by the receiver"))
             }
+            io::ErrorKind::UnexpectedEof => Some(Self::new("tls", "TLS handshake failed: the receiver hung up")),
             // `io::Error::source` skips the error that it wraps.
             _ => Self::recognise(error.get_ref()?, limit),
         }

@@ -1,55 +1,32 @@
 //! Signed requests to receivers and HTTP processors.
 
 mod client;
+mod connection;
 mod failure;
 mod guard;
 mod identity;
 mod pool;
+mod reply;
 mod request;
 mod signature;
+pub(crate) mod tls;
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{sync::Arc, time::Duration};
 
-use http::{HeaderMap, StatusCode, Version, header};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http::{Extensions, StatusCode};
 use tokio::time::{Instant, timeout_at};
 
 pub use self::signature::SigningSecret;
-use self::{client::Clients, pool::Pool};
+use self::{client::Clients, connection::Exchange, pool::Pool};
 pub(crate) use self::{
     failure::Failure,
     guard::Guard,
     identity::Verifier,
+    reply::Reply,
     request::{Keep, Lag, Request},
     signature::SigningSecrets,
 };
-use crate::{
-    json::PAYLOAD_LIMIT,
-    store::Attempt,
-    time::{HOUR, MINUTE, Timestamp},
-};
-
-const EXCERPT_PATIENCE: Duration = Duration::from_secs(1);
-const RETRY_AFTER_CAP: Duration = HOUR;
-const EXCERPT_BYTES: usize = 1024;
-
-#[derive(Default)]
-pub(crate) struct Reply {
-    pub began: Timestamp,
-    pub duration: Duration,
-    pub status: Option<StatusCode>,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
-    /// For [`Keep::Result`], whether `body` is all of it.
-    pub is_whole: bool,
-    /// The server said that it closes the connection.
-    pub closes: bool,
-    pub failure: Option<Failure>,
-}
+use crate::time::{MINUTE, Timestamp};
 
 pub(crate) struct Sender {
     pool: Pool,
@@ -75,23 +52,31 @@ impl Sender {
     }
 
     async fn exchange(&self, request: Request<'_>, reply: &mut Reply) -> Result<(), Failure> {
-        let Request { url, timeout, keep, .. } = request;
+        let Request { url, timeout, keep, fresh_connection, .. } = request;
         let deadline = Instant::now() + timeout;
-        let client = self.pool.lease(url, timeout)?;
+        let client = if fresh_connection { self.pool.unpooled(url, timeout) } else { self.pool.lease(url, timeout) }?;
         let request = request.signed(reply.began).map_err(|error| Failure::of(&error, timeout))?;
         let sent = timeout_at(deadline, client.request(request)).await.map_err(|_| Failure::timeout(timeout))?;
-        let (head, body) = sent.map_err(|error| Failure::of(&error, timeout))?.into_parts();
-        reply.closes = match head.headers.get(header::CONNECTION) {
-            Some(wish) => wish.as_bytes().eq_ignore_ascii_case(b"close"),
-            None => head.version == Version::HTTP_10,
+        let was_reused = |extras: &Extensions| !fresh_connection && extras.get().is_some_and(Exchange::was_reused);
+        let status = match sent {
+            Ok(response) => {
+                let status = response.status();
+                // Some servers say 408 as they close an idle connection.
+                reply.was_stale = status == StatusCode::REQUEST_TIMEOUT && was_reused(response.extensions());
+                reply.read(response, keep, deadline).await;
+                status
+            }
+            // Hyper refuses some heads that curl reads. Their status still says whether the request was taken.
+            Err(error) => {
+                let mut extras = Extensions::new();
+                error.connect_info().inspect(|connection| connection.get_extras(&mut extras));
+                reply.status = extras.get().and_then(Exchange::status);
+                reply.closes = reply.status.is_some();
+                reply.was_stale = reply.status.is_none() && was_reused(&extras);
+                reply.status.ok_or_else(|| Failure::of(&error, timeout))?
+            }
         };
-        (reply.status, reply.headers) = (Some(head.status), head.headers);
-        let (limit, patience) = match keep {
-            Keep::Excerpt => (EXCERPT_BYTES, deadline.min(Instant::now() + EXCERPT_PATIENCE)),
-            Keep::Result => (PAYLOAD_LIMIT, deadline),
-        };
-        reply.is_whole = timeout_at(patience, read(body, &mut reply.body, limit)).await.unwrap_or(false);
-        Failure::of_status(head.status, &reply.headers).map_or(Ok(()), Err)
+        Failure::of_status(status, &reply.headers).map_or(Ok(()), Err)
     }
 }
 
@@ -100,65 +85,59 @@ pub(crate) fn platform_client() -> reqwest::Result<reqwest::Client> {
     reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(5)).pool_idle_timeout(MINUTE).build()
 }
 
-/// Says whether the body ended within the limit.
-async fn read(mut body: Incoming, kept: &mut Vec<u8>, limit: usize) -> bool {
-    // Reading a little more than is kept lets most connections be used again.
-    let mut left = limit.max(16 * 1024);
-    while let Some(frame) = body.frame().await {
-        let Ok(frame) = frame else { return false };
-        let chunk = frame.into_data().unwrap_or_default();
-        kept.extend(&chunk[..chunk.len().min(limit - kept.len())]);
-        let Some(rest) = left.checked_sub(chunk.len()) else { return false };
-        left = rest;
-    }
-    true
-}
-
-impl Reply {
-    /// How long a 429 or 503 asks us to stay away.
-    pub fn retry_after(&self) -> Option<Duration> {
-        let asks = matches!(self.status?, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
-        retry_after(self.headers.get(header::RETRY_AFTER).filter(|_| asks)?.to_str().ok()?, SystemTime::now())
-    }
-
-    pub fn attempt(&self, number: u32) -> Attempt {
-        let kept = &self.body[..self.body.len().min(EXCERPT_BYTES)];
-        Attempt {
-            number,
-            at: self.began,
-            status: self.status.map(Into::into),
-            error: self.failure.as_ref().map(|failure| failure.reason.clone()),
-            duration_ms: self.duration.as_millis() as u64,
-            response: self.status.map(|_| String::from_utf8_lossy(kept).into_owned()),
-        }
-    }
-}
-
-fn retry_after(header: &str, now: SystemTime) -> Option<Duration> {
-    let wait = if header.starts_with(|first: char| first.is_ascii_digit()) {
-        Duration::from_secs_f64(header.parse::<f64>().ok()?.min(RETRY_AFTER_CAP.as_secs_f64()))
-    } else {
-        httpdate::parse_http_date(header).ok()?.duration_since(now).ok()?
-    };
-    Some(wait.min(RETRY_AFTER_CAP))
-}
-
 #[cfg(test)]
 mod tests {
+    use tokio::{
+        io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+        net::TcpListener,
+    };
+
     use super::*;
 
-    #[test]
-    fn retry_after_is_seconds_or_a_date_and_is_capped() {
-        let now = httpdate::parse_http_date("Sat, 02 Jan 2027 12:00:00 GMT").unwrap();
-        let millis = |header| retry_after(header, now).map(|wait| wait.as_millis());
-        assert_eq!(millis("120"), Some(120_000));
-        assert_eq!(millis("1.5"), Some(1500));
-        assert_eq!(millis("Sat, 02 Jan 2027 12:00:07 GMT"), Some(7000));
-        for long in ["86400", "99999999999999999999999", "1e999", "Sun, 03 Jan 2027 12:00:00 GMT"] {
-            assert_eq!(millis(long), Some(3_600_000), "{long}");
+    /// Gives each connection's requests these replies in turn, and then hangs up.
+    async fn server(replies: Vec<&'static str>) -> url::Url {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            loop {
+                let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+                for reply in &replies {
+                    socket.read_until(b'}', &mut Vec::new()).await.unwrap();
+                    let _ = socket.write_all(reply.as_bytes()).await;
+                }
+            }
+        });
+        url.parse().unwrap()
+    }
+
+    #[tokio::test]
+    async fn only_a_reused_connection_that_dies_without_an_answer_is_stale() {
+        let sender = Sender::new(Arc::new(Guard::open()), None, 10);
+        let send = async |url: &url::Url, fresh_connection| {
+            let request = Request {
+                url,
+                secrets: &SigningSecrets::new(SigningSecret::random()),
+                id: "a",
+                attempt: 1,
+                event_type: None,
+                trace: None,
+                headers: &http::HeaderMap::new(),
+                body: "{}".into(),
+                timeout: MINUTE,
+                keep: Keep::Result,
+                lag: Lag::from_now(),
+                fresh_connection,
+            };
+            let reply = sender.send(request).await;
+            (reply.failure.is_none(), reply.was_stale)
+        };
+        const OK: &str = "HTTP/1.1 204 No Content\r\n\r\n";
+        for (second, is_stale) in [("", true), ("HTTP/1.1 408 Idle\r\n\r\n", true), ("HTTP/1.1 500 Cut", false)] {
+            let url = server(vec![OK, second]).await;
+            assert_eq!(send(&url, false).await, (true, false));
+            assert_eq!(send(&url, false).await, (false, is_stale), "{second}");
+            assert_eq!(send(&url, true).await, (true, false));
         }
-        for junk in ["", "soon", "-5", "NaN", "inf", "5 minutes", "Fri, 01 Jan 2027 12:00:00 GMT"] {
-            assert_eq!(millis(junk), None, "{junk}");
-        }
+        assert_eq!(send(&server(vec![""]).await, true).await, (false, false));
     }
 }

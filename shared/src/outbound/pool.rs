@@ -49,7 +49,7 @@ impl Pool {
         let mut origins = self.origins.lock();
         let has_spare = origins.by_name.get(&origin).is_some_and(|pooled| pooled.in_flight() < pooled.reserved);
         if !has_spare && !origins.make_room() {
-            return self.clients.make(url, timeout, 0).map(Arc::new);
+            return self.unpooled(url, timeout);
         }
         let Origins { by_name, unreserved } = &mut *origins;
         let pooled = match by_name.entry(origin) {
@@ -63,6 +63,11 @@ impl Pool {
         pooled.reserved += usize::from(!has_spare);
         pooled.last_used = Instant::now();
         Ok(pooled.client.clone())
+    }
+
+    /// A client that opens a connection for one request, and closes it.
+    pub fn unpooled(&self, url: &Url, timeout: Duration) -> Result<Arc<Client>, Failure> {
+        self.clients.make(url, timeout, 0).map(Arc::new)
     }
 
     pub fn close_idle(&self) {

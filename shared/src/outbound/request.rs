@@ -1,6 +1,7 @@
 //! What a receiver is sent.
 
 use std::{
+    borrow::Cow,
     convert::Infallible,
     pin::Pin,
     sync::{Arc, OnceLock},
@@ -14,7 +15,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 use http_body::{Frame, SizeHint};
 use percent_encoding::percent_decode_str;
 use tokio::time::Instant;
-use url::Url;
+use url::{Position, Url};
 
 use super::SigningSecrets;
 use crate::{telemetry::TraceParent, time::Timestamp};
@@ -34,12 +35,14 @@ pub(crate) struct Request<'a> {
     pub attempt: u32,
     pub event_type: Option<&'a str>,
     pub trace: Option<&'a TraceParent>,
-    /// Sent as well. They may replace `Accept` and `Authorization`, and no other of ours.
+    /// Sent as well. They may replace `Accept`, `Authorization` and `User-Agent`, and no other of ours.
     pub headers: &'a HeaderMap,
     pub body: Bytes,
     pub timeout: Duration,
     pub keep: Keep,
     pub lag: Lag,
+    /// Opens a connection of its own, as is needed after [`Reply::was_stale`](super::Reply).
+    pub fresh_connection: bool,
 }
 
 /// Times how long a request waits for its connection. A clone can be read while the request is in flight.
@@ -73,14 +76,17 @@ impl Request<'_> {
     pub(super) fn signed(self, now: Timestamp) -> http::Result<http::Request<TimedBody>> {
         let mut headers = HeaderMap::with_capacity(12 + self.headers.len());
         headers.insert(header::ACCEPT, const { HeaderValue::from_static("*/*") });
+        headers.insert(header::USER_AGENT, const { HeaderValue::from_static(USER_AGENT) });
+        let mut address = Cow::Borrowed(self.url.as_str());
         if let Some(login) = basic_login(self.url) {
             headers.insert(header::AUTHORIZATION, login.try_into()?);
+            // Hyper logs the address.
+            address = format!("{}://{}", self.url.scheme(), &self.url[Position::BeforeHost..]).into();
         }
         for (name, value) in self.headers {
             headers.insert(name, value.clone());
         }
         headers.insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
-        headers.insert(header::USER_AGENT, const { HeaderValue::from_static(USER_AGENT) });
         headers.insert(ID, self.id.try_into()?);
         headers.insert(TIMESTAMP, (now.millis() / 1000).into());
         headers.insert(SIGNATURE, self.secrets.sign(self.id, now, &self.body).try_into()?);
@@ -91,8 +97,7 @@ impl Request<'_> {
         if let Some(trace) = self.trace {
             headers.insert("traceparent", trace.as_str().try_into()?);
         }
-        let mut request =
-            http::Request::post(self.url.as_str()).body(TimedBody { bytes: Some(self.body), lag: self.lag })?;
+        let mut request = http::Request::post(&*address).body(TimedBody { bytes: Some(self.body), lag: self.lag })?;
         *request.headers_mut() = headers;
         Ok(request)
     }

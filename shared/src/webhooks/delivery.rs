@@ -240,6 +240,7 @@ impl Errand<'_> {
             timeout: destination.timeout.min(self.courier.backend.config.shift / 2),
             keep: Keep::Excerpt,
             lag: lag.clone(),
+            fresh_connection: false,
         };
         let reply = tokio::select! {
             biased;
