@@ -5,6 +5,7 @@ mod chaos;
 mod cli;
 mod connections;
 mod crashes;
+mod credentials;
 mod dead_letters;
 mod delivery;
 mod dev;

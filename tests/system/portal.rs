@@ -185,7 +185,11 @@ async fn the_endpoint_form_means_what_it_shows_and_no_page_shows_a_password() {
     );
     assert!(browser.get(&format!("edit-endpoint?id={id}")).await.text.contains("30s, 1m30s"));
 
-    for page in ["endpoints".into(), format!("endpoint?id={id}"), format!("event?id={}", api.send(json!({})).await)] {
+    browser.post("edit-endpoint", &format!("id={id}&url={url}&headers=X-Key:+hunter2")).await;
+    let as_shown = format!("id={id}&url={}&headers=X-Key:+***", url.replace("hunter2", "***"));
+    assert_eq!(browser.post("edit-endpoint", &as_shown).await.status, 303);
+    let event = format!("event?id={}", api.send(json!({})).await);
+    for page in ["endpoints".into(), format!("endpoint?id={id}"), format!("edit-endpoint?id={id}"), event] {
         let page = browser.get(&page).await.text;
         assert!(page.contains("me:***@") && !page.contains("hunter2"));
     }

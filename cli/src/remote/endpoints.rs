@@ -1,7 +1,10 @@
 //! `bullhook endpoints`
 
 use anyhow::Result;
-use bullhook::{EndpointId, Label, SigningSecret, Span, Tenant, TypePattern, webhooks::Endpoint};
+use bullhook::{
+    EndpointId, Label, SigningSecret, Span, Tenant, TypePattern,
+    webhooks::{Endpoint, IfExists, parse_headers},
+};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -31,6 +34,9 @@ enum Action {
         /// Whose it is
         #[arg(long)]
         tenant: Option<Tenant>,
+        /// If its --external-id is known, leave that endpoint as it is
+        #[arg(long, requires = "external_id")]
+        keep_existing: bool,
         #[command(flatten)]
         settings: Settings,
     },
@@ -86,6 +92,14 @@ struct Settings {
     /// Your own name for it; adding it again then updates it
     #[arg(long)]
     external_id: Option<Label>,
+    /// 'Name: value', to send with every request. Those given replace all others; 'Name: ***' keeps one
+    #[arg(long = "header", short = 'H', value_name = "HEADER")]
+    #[serde(skip)]
+    headers: Vec<String>,
+    /// Remove its headers
+    #[arg(long, conflicts_with = "headers")]
+    #[serde(skip)]
+    no_headers: bool,
 }
 
 #[derive(Deserialize)]
@@ -95,11 +109,14 @@ struct Rotated {
 
 impl Settings {
     /// Only what is given, since null would reset a setting.
-    fn with(&self, url: Option<String>, tenant: Option<Tenant>) -> Value {
+    fn with(&self, url: Option<String>, tenant: Option<Tenant>) -> Result<Value> {
         let mut change = json!(self);
         (change["url"], change["tenant"]) = (json!(url), json!(tenant));
         change.as_object_mut().expect("a struct").retain(|_, value| !value.is_null());
-        change
+        if self.no_headers || !self.headers.is_empty() {
+            change["headers"] = json!(parse_headers(self.headers.iter().map(String::as_str))?);
+        }
+        Ok(change)
     }
 }
 
@@ -107,8 +124,14 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
     let one = |method, id: &EndpointId| client.request(method, &["endpoints", id.as_str()]);
     let act = |id: &EndpointId, verb| client.post(&["endpoints", id.as_str(), verb]);
     let request = match options.action.unwrap_or(Action::List(options.list)) {
-        Action::Add { url, tenant, settings } => client.post(&["endpoints"]).json(&settings.with(Some(url), tenant)),
-        Action::Update { id, url, settings } => one(Method::PATCH, &id).json(&settings.with(url, None)),
+        Action::Add { url, tenant, keep_existing, settings } => {
+            let mut endpoint = settings.with(Some(url), tenant)?;
+            if keep_existing {
+                endpoint["if_exists"] = json!(IfExists::Keep);
+            }
+            client.post(&["endpoints"]).json(&endpoint)
+        }
+        Action::Update { id, url, settings } => one(Method::PATCH, &id).json(&settings.with(url, None)?),
         Action::Show { id } => one(Method::GET, &id),
         Action::Pause { id } => act(&id, "pause"),
         Action::Resume { id } => act(&id, "resume"),
@@ -128,7 +151,7 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
 }
 
 fn row(endpoint: Endpoint) -> [String; 6] {
-    let (url, Endpoint { id, tenant, status, health, backlog, .. }) = (endpoint.shown_url(), endpoint);
+    let Endpoint { id, tenant, status, health, backlog, url, .. } = endpoint;
     [id.to_string(), tenant.to_string(), word(status), word(health.state), backlog.to_string(), url]
 }
 
@@ -148,6 +171,7 @@ fn describe(endpoint: &Endpoint) -> String {
         ("held until", or_blank(health.held_until.map(when))),
         ("backlog", endpoint.backlog.to_string()),
         ("event types", endpoint.event_types.iter().map(TypePattern::as_str).collect::<Vec<_>>().join(", ")),
+        ("headers", endpoint.headers.keys().map(String::as_str).collect::<Vec<_>>().join(", ")),
         ("limits", format!("{rate_limit} a second, {concurrency} at once, {timeout} each")),
         ("secret", or_blank(endpoint.secret.as_ref().map(SigningSecret::expose))),
     ])

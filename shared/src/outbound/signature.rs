@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-use aws_lc_rs::hmac;
+use aws_lc_rs::{digest, hmac};
 use base64::{
     Engine,
     engine::general_purpose::{STANDARD, STANDARD_NO_PAD},
@@ -14,6 +14,8 @@ use crate::time::Timestamp;
 
 /// Old secrets that still sign. Each adds a signature to every request.
 const RETIRED_LIMIT: usize = 4;
+/// Old secrets that are recognised: the first, which an import is likeliest to hold, and the latest.
+const FORMER_LIMIT: usize = 16;
 
 /// `whsec_` and 24 to 64 bytes in base64.
 #[derive(Clone, PartialEq, Deserialize, ToSchema)]
@@ -29,6 +31,10 @@ impl SigningSecret {
     /// As receivers' libraries take it.
     pub fn expose(&self) -> String {
         format!("whsec_{}", STANDARD.encode(&self.0))
+    }
+
+    fn fingerprint(&self) -> u64 {
+        u64::from_be_bytes(*digest::digest(&digest::SHA256, &self.0).as_ref().first_chunk().expect("32 bytes"))
     }
 
     fn sign(&self, prefix: &str, body: &[u8]) -> hmac::Tag {
@@ -74,11 +80,18 @@ impl fmt::Debug for SigningSecret {
 pub(crate) struct SigningSecrets {
     pub current: SigningSecret,
     retired: Vec<(SigningSecret, Timestamp)>,
+    /// Fingerprints of those it replaced, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former: Vec<u64>,
 }
 
 impl SigningSecrets {
     pub fn new(current: SigningSecret) -> Self {
-        Self { current, retired: Vec::new() }
+        Self { current, retired: Vec::new(), former: Vec::new() }
+    }
+
+    pub fn has_replaced(&self, secret: &SigningSecret) -> bool {
+        self.former.contains(&secret.fingerprint()) || self.retired.iter().any(|(retired, _)| retired == secret)
     }
 
     /// No old secret outlives `grace`, so a grace of zero is the way to deal with a leak.
@@ -86,6 +99,10 @@ impl SigningSecrets {
         if next == self.current {
             return;
         }
+        if self.former.len() == FORMER_LIMIT {
+            self.former.remove(1);
+        }
+        self.former.push(self.current.fingerprint());
         self.retired.insert(0, (std::mem::replace(&mut self.current, next), now + grace));
         self.retired.iter_mut().for_each(|(_, until)| *until = (*until).min(now + grace));
         self.retired.retain(|(_, until)| *until > now);

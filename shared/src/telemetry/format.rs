@@ -12,6 +12,9 @@ use tracing_subscriber::{Layer, filter::Targets, layer::Context};
 
 use super::{Dialect, output};
 
+/// Below `info`, these libraries print addresses, headers or whole requests, keys included.
+const INDISCREET: [&str; 5] = ["lambda_", "aws_", "google_cloud_", "h2::", "reqwest::"];
+
 pub(super) struct JsonLines {
     pub filter: Targets,
     pub dialect: Dialect,
@@ -20,8 +23,7 @@ pub(super) struct JsonLines {
 impl<S: Subscriber> Layer<S> for JsonLines {
     fn register_callsite(&self, callsite: &'static Metadata<'static>) -> Interest {
         let (target, level) = (callsite.target(), callsite.level());
-        // Below `info`, the AWS libraries print whole requests, keys included.
-        let may_leak = *level > Level::INFO && (target.starts_with("lambda_") || target.starts_with("aws_"));
+        let may_leak = *level > Level::INFO && INDISCREET.iter().any(|library| target.starts_with(library));
         let wanted = callsite.is_event() && !may_leak && self.filter.would_enable(target, level);
         if wanted { Interest::always() } else { Interest::never() }
     }

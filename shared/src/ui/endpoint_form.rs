@@ -5,14 +5,14 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use maud::html;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{Fields, Visit, endpoints, fields::request, go_to, layout::Section};
 use crate::{
     error::{Error, Result},
     id::EndpointId,
     time::Span,
-    webhooks::{DEFAULT_CONCURRENCY, DEFAULT_RATE_LIMIT, Endpoint, EndpointChange, default_timeout},
+    webhooks::{DEFAULT_CONCURRENCY, DEFAULT_RATE_LIMIT, Endpoint, EndpointChange, default_timeout, parse_headers},
 };
 
 /// Each one's name, label and default. Only the operator sees them.
@@ -72,15 +72,7 @@ fn change(visit: &Visit) -> Result<EndpointChange> {
         change.entry("concurrency").or_insert(json!(DEFAULT_CONCURRENCY));
         change.entry("timeout").or_insert(json!(default_timeout(&visit.app.backend.config)));
     }
-    let mut headers = Map::new();
-    for line in fields.get("headers").unwrap_or_default().lines().filter(|line| !line.trim().is_empty()) {
-        let (name, value) =
-            line.split_once(':').ok_or(Error::invalid("headers", "expected Name: value on each line"))?;
-        if headers.insert(name.trim().into(), value.trim().into()).is_some() {
-            return Err(Error::invalid("headers", "a name is given twice"));
-        }
-    }
-    change.insert("headers".into(), headers.into());
+    change.insert("headers".into(), json!(parse_headers(fields.get("headers").unwrap_or_default().lines())?));
     request(change)
 }
 
@@ -113,7 +105,7 @@ fn form(visit: &Visit, fields: &Fields, refusal: Option<Error>) -> Result<Respon
             input type="hidden" name="id" value=[fields.get("id")];
             label { "URL" input type="url" name="url" value=[fields.get("url")] placeholder="https://example.com/webhooks" required autofocus; }
             (input("event_types", "Event types", "all; or order.*, user.created"))
-            label { "Headers, one on each line" textarea name="headers" rows="3" placeholder="X-Shop: 17" { (fields.get("headers").unwrap_or_default()) } }
+            label { "Headers, one on each line; *** keeps a stored value" textarea name="headers" rows="3" placeholder="X-Shop: 17" { (fields.get("headers").unwrap_or_default()) } }
             @if visit.is_operator() {
                 @if is_new { (input("tenant", "Tenant", "default")) }
                 div.pairs { @for (name, label, default) in LIMITS { (input(name, label, default)) } }

@@ -112,7 +112,7 @@ pub(super) async fn describe(visit: &Visit<'_>, endpoint: &Endpoint) -> Result<R
             button { "Count" }
         }
     };
-    visit.page(Section::Endpoints, &endpoint.shown_url(), actions, content)
+    visit.page(Section::Endpoints, &endpoint.url, actions, content)
 }
 
 fn latest_events(id: &EndpointId, tenant: &Tenant) -> EventQuery {
@@ -150,7 +150,7 @@ pub(super) async fn act(visit: &Visit<'_>) -> Result<Response> {
 pub(super) fn table(visit: &Visit, endpoints: &[Endpoint], if_empty: Markup) -> Markup {
     let row = |endpoint: &Endpoint| {
         html! {
-            td { a href=(address("endpoint", "id", &endpoint.id)) { (endpoint.shown_url()) } }
+            td { a href=(address("endpoint", "id", &endpoint.id)) { (endpoint.url) } }
             td { (condition(endpoint)) }
             td.wide {
                 @if let Some(code) = &endpoint.health.last_failure {

@@ -92,7 +92,7 @@ fn describe(visit: &Visit, event: &RecordId, delivery: &Delivery, endpoint: Opti
             header {
                 (parts::state(delivery.state))
                 @if let Some(endpoint) = endpoint {
-                    a href=(address("endpoint", "id", &endpoint.id)) { (endpoint.shown_url()) }
+                    a href=(address("endpoint", "id", &endpoint.id)) { (endpoint.url) }
                     @match delivery.state {
                         State::Dead => (visit.button("Replay", "replay", Fields::default().with("id", &delivery.id), None)),
                         State::Completed | State::Cancelled => (visit.button("Send again", "endpoint", resend, None)),

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use url::Url;
 use utoipa::ToSchema;
 
-use super::settings::Settings;
+use super::{credentials, settings::Settings};
 use crate::{
     error::{Error, Result},
     id::{EndpointId, Label, Tenant, TypePattern},
@@ -133,28 +132,20 @@ impl Endpoint {
         Self {
             id,
             tenant: settings.tenant,
-            url: settings.url.into(),
+            url: credentials::masked_url(settings.url),
             status: lane.status,
             event_types: settings.event_types,
             rate_limit: settings.rate_limit,
             concurrency: settings.concurrency,
             timeout: settings.timeout,
             retry_schedule: settings.retry_schedule,
-            headers: settings.headers,
+            headers: credentials::masked_headers(settings.headers),
             external_id: settings.external_id,
             created_at: Timestamp(lane.created),
             backlog: lane.waiting + lane.out,
             health: lane.health(settings.concurrency),
             secret: None,
         }
-    }
-
-    /// Its URL with any password hidden.
-    pub fn shown_url(&self) -> String {
-        let with_password = Url::parse(&self.url).ok().filter(|url| url.password().is_some());
-        with_password
-            .and_then(|mut url| url.set_password(Some("***")).ok().map(|()| url.into()))
-            .unwrap_or_else(|| self.url.clone())
     }
 
     pub(crate) fn check_enabled(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Events in, signed webhooks out.
 
+mod credentials;
 mod delivery;
 mod endpoint;
 mod event;
@@ -18,6 +19,13 @@ mod settings;
 use std::sync::Arc;
 
 use self::routes::Routes;
+pub use self::{
+    credentials::parse_headers,
+    endpoint::{Endpoint, EndpointStatus, Health, HealthState},
+    event::NewEvent,
+    history::{Delivery, Event, WaitingFor},
+    settings::{EndpointChange, IfExists},
+};
 pub(crate) use self::{
     delivery::Courier,
     event::BATCH_LIMIT,
@@ -27,12 +35,6 @@ pub(crate) use self::{
     registry::{EndpointQuery, Registry},
     resend::Resend,
     settings::{DEFAULT_CONCURRENCY, DEFAULT_RATE_LIMIT, check_rate, default_timeout},
-};
-pub use self::{
-    endpoint::{Endpoint, EndpointStatus, Health, HealthState},
-    event::NewEvent,
-    history::{Delivery, Event, WaitingFor},
-    settings::EndpointChange,
 };
 use crate::{
     backend::Backend,

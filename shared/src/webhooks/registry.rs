@@ -9,7 +9,7 @@ use utoipa::IntoParams;
 use super::{
     endpoint::{Endpoint, EndpointStatus, LaneState},
     pacing::{LUA, Pacer},
-    settings::{Destination, EndpointChange, Settings},
+    settings::{Destination, EndpointChange, IfExists, Settings},
 };
 use crate::{
     backend::Backend,
@@ -88,16 +88,14 @@ impl Registry {
         let (change, config) = (&change.made_by(owner)?, &self.backend.config);
         let url = self.checked_url(change).await?.ok_or_else(|| Error::invalid("url", "it is required"))?;
         let tenant = change.tenant.clone().unwrap_or_default();
-        let secret = change.secret.clone().unwrap_or_else(SigningSecret::random);
-        let mut settings = Settings::new(tenant.clone(), url, secret, config);
-        settings.apply(change, config)?;
         let saving = Saving { status: change.status, most_endpoints: owner.map(|_| CUSTOMER_ENDPOINTS) };
-        let new_id = EndpointId::random();
+        let (new_id, new) = (EndpointId::random(), Settings::new(url, change, config));
         for _ in 0..TRIES {
-            let stored = match self.by_external_id(&tenant, settings.external_id.as_ref()).await? {
-                Some(id) => self.modify(&id, None, &saving, |known| known.apply(change, config)).await?,
+            let stored = match self.by_external_id(&tenant, change.external_id.clone().flatten().as_ref()).await? {
+                Some(id) if change.if_exists == Some(IfExists::Keep) => self.load_one(&id, None).await?,
+                Some(id) => self.modify(&id, None, &saving, |known| known.import(change, owner, config)).await?,
                 // "Outdated" can only mean that our own first try was stored and its reply lost.
-                None if self.save(&new_id, None, settings.clone(), &saving).await? == Verdict::Taken => continue,
+                None if self.save(&new_id, None, new.clone()?, &saving).await? == Verdict::Taken => continue,
                 None => self.load_one(&new_id, None).await?,
             };
             let secret = Some(stored.settings.secrets.current.clone());
@@ -110,7 +108,9 @@ impl Registry {
         let change = &change.made_by(owner)?;
         self.checked_url(change).await?;
         let saving = Saving { status: change.status, ..Saving::default() };
-        self.modify(id, owner, &saving, |settings| settings.apply(change, &self.backend.config)).await.map(Into::into)
+        self.modify(id, owner, &saving, |settings| settings.update(change, owner, &self.backend.config))
+            .await
+            .map(Into::into)
     }
 
     pub async fn rotate_secret(

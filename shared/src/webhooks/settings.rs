@@ -2,17 +2,17 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
 use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
-use super::EndpointStatus;
+use super::{EndpointStatus, credentials};
 use crate::{
     config::{Config, RETRY_LIMIT},
     error::{Error, Result},
     id::{Label, Tenant, TypePattern},
-    json::{brief, given},
+    json::given,
     outbound::{SigningSecret, SigningSecrets},
     time::{DAY, Span, Timestamp},
 };
@@ -25,14 +25,15 @@ const URL_LIMIT: usize = 2048;
 const PATTERN_LIMIT: usize = 256;
 const HEADERS_LIMIT: usize = 8 * 1024;
 /// Ours, and those that frame the request. Any name that starts with `webhook-` is ours too.
-const RESERVED_HEADERS: &str = "content-type content-length content-encoding user-agent traceparent host connection \
+const RESERVED_HEADERS: &str = "content-type content-length content-encoding traceparent host connection \
     keep-alive transfer-encoding te trailer upgrade expect proxy-connection";
 
 /// A new endpoint's settings, or a change to some of them.
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EndpointChange {
-    /// HTTPS to a public address, unless the network is allowed. A new endpoint needs it.
+    /// HTTPS to a public address, unless the network is allowed. A new endpoint needs it. A password in it reads back
+    /// as `***`, and sending that keeps it.
     #[schema(example = "https://example.com/webhooks")]
     pub url: Option<String>,
     /// Whose it is; `default` if left out. It cannot change.
@@ -51,7 +52,8 @@ pub struct EndpointChange {
     /// Waits between attempts. Empty means one attempt; null means the deployment's schedule.
     #[serde(default, deserialize_with = "given")]
     pub retry_schedule: Option<Option<Vec<Span>>>,
-    /// Sent with every request.
+    /// Sent with every request, to the host that they were given for. Each value reads back as `***`, and sending that
+    /// keeps it.
     #[serde(default, deserialize_with = "given")]
     pub headers: Option<Option<BTreeMap<String, String>>>,
     /// Made at random if left out. Changing it is a rotation with a day's grace.
@@ -61,6 +63,18 @@ pub struct EndpointChange {
     /// Your own name for it. Creating an endpoint with one that its tenant already has updates that endpoint.
     #[serde(default, deserialize_with = "given")]
     pub external_id: Option<Option<Label>>,
+    /// What creating does if the `external_id` is known; `update` by default.
+    pub if_exists: Option<IfExists>,
+}
+
+/// What becomes of an endpoint that is created again.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum IfExists {
+    /// It takes the given settings, but not a secret that it has since replaced.
+    Update,
+    /// It stays as it is.
+    Keep,
 }
 
 /// What is stored, sealed.
@@ -121,10 +135,12 @@ impl EndpointChange {
 }
 
 impl Settings {
-    pub fn new(tenant: Tenant, url: Url, secret: SigningSecret, config: &Config) -> Self {
-        Self {
+    pub fn new(url: Url, change: &EndpointChange, config: &Config) -> Result<Self> {
+        let is_named = change.external_id.as_ref().is_some_and(Option::is_some);
+        require("if_exists", change.if_exists.is_none() || is_named, "it needs an external_id")?;
+        let mut settings = Self {
             revision: 0,
-            tenant,
+            tenant: change.tenant.clone().unwrap_or_default(),
             url,
             event_types: vec![TypePattern::all()],
             rate_limit: DEFAULT_RATE_LIMIT,
@@ -132,15 +148,27 @@ impl Settings {
             timeout: default_timeout(config),
             retry_schedule: None,
             headers: BTreeMap::new(),
-            secrets: SigningSecrets::new(secret),
+            secrets: SigningSecrets::new(change.secret.clone().unwrap_or_else(SigningSecret::random)),
             external_id: None,
-        }
+        };
+        settings.apply(change, None, config).map(|()| settings)
     }
 
-    pub fn apply(&mut self, change: &EndpointChange, config: &Config) -> Result<()> {
+    /// For an endpoint that is created again. An import's file still holds the secret that has been rotated away since.
+    pub fn import(&mut self, change: &EndpointChange, owner: Option<&Tenant>, config: &Config) -> Result<()> {
+        let secret = change.secret.clone().filter(|secret| !self.secrets.has_replaced(secret));
+        self.apply(&EndpointChange { secret, ..change.clone() }, owner, config)
+    }
+
+    pub fn update(&mut self, change: &EndpointChange, owner: Option<&Tenant>, config: &Config) -> Result<()> {
+        require("if_exists", change.if_exists.is_none(), "it is only for creating an endpoint")?;
+        self.apply(change, owner, config)
+    }
+
+    fn apply(&mut self, change: &EndpointChange, owner: Option<&Tenant>, config: &Config) -> Result<()> {
         require("tenant", change.tenant.as_ref().is_none_or(|tenant| *tenant == self.tenant), "it cannot change")?;
-        if let Some(url) = change.parsed_url()? {
-            self.url = url;
+        if change.url.is_some() || change.headers.is_some() {
+            self.apply_address(change, owner)?;
         }
         if let Some(patterns) = &change.event_types {
             self.event_types = patterns.clone().unwrap_or_else(|| vec![TypePattern::all()]);
@@ -168,10 +196,6 @@ impl Settings {
             )?;
             self.retry_schedule.clone_from(schedule);
         }
-        if let Some(headers) = &change.headers {
-            self.headers = headers.clone().unwrap_or_default();
-            header_map(&self.headers)?;
-        }
         if let Some(secret) = &change.secret {
             self.secrets.rotate(secret.clone(), DAY, Timestamp::now());
         }
@@ -179,6 +203,23 @@ impl Settings {
             self.external_id.clone_from(external_id);
         }
         Ok(())
+    }
+
+    fn apply_address(&mut self, change: &EndpointChange, owner: Option<&Tenant>) -> Result<()> {
+        if let Some(url) = change.parsed_url()? {
+            if !credentials::is_same_host(&self.url, &url) {
+                // A customer may not know the values, so it simply leaves them behind. The operator can choose.
+                let is_decided = owner.is_some() || self.headers.is_empty() || change.headers.is_some();
+                require("headers", is_decided, "they do not follow a change of host: give them again, or null")?;
+                self.headers.clear();
+            }
+            self.url = credentials::unmasked_url(url, &self.url)?;
+        }
+        if let Some(headers) = &change.headers {
+            self.headers = credentials::unmasked_headers(&headers.clone().unwrap_or_default(), &self.headers)?;
+        }
+        let has_both = header_map(&self.headers)?.contains_key(AUTHORIZATION) && credentials::has_login(&self.url);
+        require("url", !has_both, "its login is sent as the Authorization header, which headers sets too: give one")
     }
 
     pub fn into_destination(self) -> Result<Destination> {
@@ -201,8 +242,9 @@ fn header_map(headers: &BTreeMap<String, String>) -> Result<HeaderMap> {
     require("headers", size <= HEADERS_LIMIT, "they may take at most 8 KiB")?;
     let mut map = HeaderMap::new();
     for (name, value) in headers {
-        let field = format!("headers.{}", brief(name.escape_debug()));
-        let name = HeaderName::try_from(name).map_err(|_| Error::invalid(&field, "not a header's name"))?;
+        let field = credentials::header_field(name);
+        let name = HeaderName::try_from(name)
+            .map_err(|_| Error::invalid(&field, "a name has no space or colon, and only ASCII"))?;
         let is_ours = name.as_str().starts_with("webhook-") || RESERVED_HEADERS.split(' ').any(|ours| name == ours);
         require(&field, !is_ours, "Bullhook sets this header itself")?;
         let value = HeaderValue::try_from(value)
