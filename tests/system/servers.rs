@@ -59,9 +59,46 @@ async fn tls_with_a_private_ca_and_an_acl_user_with_an_odd_password() {
         .await
         .get("/v1/events")
         .await
-        .expect_problem(503, "invalid username-password");
+        .expect_problem(503, "refused the user or the password");
     exercise(&settings).await;
     drop(redis);
+}
+
+#[tokio::test]
+async fn a_self_signed_certificate_is_trusted_however_it_was_pasted() {
+    let (own, port) = (Authority::self_signed(&["127.0.0.1"], 2999), free_port());
+    let file = |name| own.file(name).display().to_string();
+    let config = format!("tls-cert-file {}\ntls-key-file {}\ntls-auth-clients no", file("ca.pem"), file("server.key"));
+    let _redis = Redis::with(&format!("tls-port {port}\n{config}")).await;
+    let settings = Settings::new(&format!("rediss://127.0.0.1:{port}"));
+    exercise(&settings.with("REDIS_CA_FILE", file("ca.pem"))).await;
+
+    let listed =
+        async |pem: String| settings.with("REDIS_CA_PEM", pem).function("enqueue").await.get("/v1/events").await;
+    let [pem, key] = ["ca.pem", "server.key"].map(|name| std::fs::read_to_string(file(name)).unwrap());
+    for pasted in [pem.replace('\n', "\\n"), pem.replace('\n', " "), pem.replace('\n', "\r\n  "), key + &pem] {
+        listed(pasted).await.expect(200);
+    }
+    let another = std::fs::read_to_string(Authority::create().file("ca.pem")).unwrap();
+    listed(another).await.expect_problem(503, "its certificate is self-signed");
+}
+
+#[tokio::test]
+async fn a_url_that_does_not_suit_the_server_is_told_why() {
+    let (redis, web) = (Redis::with("requirepass secret").await, Receiver::ok());
+    for (url, words) in [
+        (format!("redis://:wrong@127.0.0.1:{}", redis.port), "it refused the user or the password"),
+        (format!("redis://:secret@127.0.0.1:{}/99", redis.port), "DB index is out of range"),
+        (format!("redis+cluster://:secret@127.0.0.1:{}", redis.port), "cluster support disabled"),
+        (format!("redis://127.0.0.1:{}", free_port()), "connection refused"),
+        (format!("rediss://127.0.0.1:{}", web.port), "it does not speak TLS on this port"),
+    ] {
+        let answer = Settings::new(&url).function("enqueue").await.get("/v1/events").await;
+        answer.expect_problem(503, words);
+        assert!(!answer.text.contains(" - "), "{}", answer.text);
+    }
+    let by_host = Settings::new("").with("REDIS_HOST", format!("127.0.0.1:{}", redis.port));
+    by_host.with("REDIS_PASSWORD", "secret").function("enqueue").await.get("/v1/events").await.expect(200);
 }
 
 /// Posts throughout `failover` and for a while after. What an asynchronous failover loses is printed, not judged.

@@ -1,5 +1,6 @@
 //! Every setting, checked once at start-up. `docs/settings.md` describes them.
 
+mod certificates;
 mod cloud;
 mod jobs;
 mod processor;
@@ -14,7 +15,6 @@ use std::{
 };
 
 use ipnet::IpNet;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::SecretString;
 
 #[cfg(feature = "gcp")]
@@ -79,6 +79,11 @@ pub(crate) enum Host {
 impl Config {
     /// Checks the settings. An error names the one at fault and gives an example.
     pub fn new(settings: &Settings) -> Result<Self> {
+        let config = Self::read(settings)?;
+        settings.check_spelling().map(|()| config)
+    }
+
+    fn read(settings: &Settings) -> Result<Self> {
         const NEW_KEY: &str = "$(openssl rand -hex 32)";
         let setting = |name, example| settings.get(name, example);
         let defaulted = |name, default| settings.get(name, default).or_example();
@@ -94,12 +99,12 @@ impl Config {
             redis: RedisTarget::new(settings)?,
             namespace: namespace(defaulted("BULLHOOK_NAMESPACE", "bullhook"))?,
             allowed_networks: setting("BULLHOOK_ALLOW_NETWORKS", "10.0.0.0/8,127.0.0.1/32").list_with(network)?,
-            receiver_ca: certificates(setting("BULLHOOK_CA_FILE", "ca.pem"), setting("BULLHOOK_CA_PEM", PEM))?,
+            receiver_ca: certificates::read(settings, "BULLHOOK_CA_FILE", "BULLHOOK_CA_PEM")?,
             retry_schedule: retry_schedule(defaulted("BULLHOOK_RETRY_SCHEDULE", "30s,2m,10m"))?,
             breaker_failures: positive(defaulted("BULLHOOK_BREAKER_FAILURES", "20"))?,
             disable_after: defaulted("BULLHOOK_DISABLE_AFTER", "5d").required::<Lifetime>()?.0,
             retention: defaulted("BULLHOOK_RETENTION", "7d").required::<Lifetime>()?.0,
-            history_limit: defaulted("BULLHOOK_HISTORY_LIMIT", "1000000").required::<NonZeroU64>()?.get(),
+            history_limit: defaulted("BULLHOOK_HISTORY_LIMIT", "1000000").number::<NonZeroU64>("1 or more")?.get(),
             dead_retention: setting("BULLHOOK_DEAD_RETENTION", "30d").optional::<Lifetime>()?.map(|kept| kept.0),
             shift: shift(defaulted("BULLHOOK_SHIFT", "2m"))?,
             max_shifts: positive(defaulted("BULLHOOK_MAX_SHIFTS", "4"))?,
@@ -111,7 +116,7 @@ impl Config {
             host,
             listen: SocketAddr::new(
                 defaulted("BULLHOOK_BIND", if host == Host::CloudRun { "0.0.0.0" } else { "127.0.0.1" }).required()?,
-                defaulted("PORT", "8080").required()?,
+                defaulted("PORT", "8080").number("0 to 65535")?,
             ),
             has_port: settings.text("PORT").is_some(),
             log_filter: defaulted("BULLHOOK_LOG", "info").required()?,
@@ -123,8 +128,6 @@ impl Config {
         })
     }
 }
-
-const PEM: &str = "\"$(cat ca.pem)\"";
 
 fn namespace(setting: Setting) -> Result<String> {
     let name: String = setting.required()?;
@@ -145,20 +148,6 @@ fn origin(text: &str) -> Result<String, String> {
     match url.map(|url| format!("{}://{}", url.scheme(), url.authority())) {
         _ if text == "*" => Ok(text.into()),
         origin => origin.ok_or_else(|| format!("{text} is neither an origin nor *")),
-    }
-}
-
-fn certificates(file: Setting, inline: Setting) -> Result<Option<Vec<u8>>> {
-    let (setting, pem) = match (file.parse_with(|path| std::fs::read(path))?, inline.text) {
-        (Some(_), Some(_)) => return Err(inline.wrong("give the certificates as a file or as text, not both")),
-        (Some(pem), None) => (file, pem),
-        (None, Some(pem)) => (inline, pem.into()),
-        (None, None) => return Ok(None),
-    };
-    let mut roots = rustls::RootCertStore::empty();
-    match roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten()) {
-        (1.., 0) => Ok(Some(pem)),
-        _ => Err(setting.wrong("expected one or more PEM certificates")),
     }
 }
 
@@ -185,7 +174,7 @@ fn retry_schedule(setting: Setting) -> Result<Vec<Span>> {
 }
 
 fn positive(setting: Setting) -> Result<u32> {
-    setting.required::<NonZeroU32>().map(Into::into)
+    setting.number::<NonZeroU32>("1 or more").map(Into::into)
 }
 
 fn shift(setting: Setting) -> Result<Duration> {

@@ -29,7 +29,7 @@ impl PrivateRedis {
             (TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(), format!("{:x}", rand::random::<u128>()));
         let config = format!(
             "bind 127.0.0.1\nport {port}\nrequirepass {password}\nlogfile {LOG}\nsave \"\"\n\
-             appendonly yes\nappendfsync always\nmaxmemory-policy noeviction\n"
+             appendonly yes\nappendfsync always\nmaxmemory 1gb\nmaxmemory-policy noeviction\n"
         );
         let mut file =
             fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(folder.join("redis.conf"))?;

@@ -1,10 +1,14 @@
 //! Opens a connection to one server, a cluster, or the master that sentinels name.
 
-use std::time::Duration;
+mod tunnel;
+
+use std::{error::Error, io, sync::Arc, time::Duration};
+
+use rustls::Error::InvalidCertificate;
 
 use redis::{
     AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, Pipeline,
-    RedisConnectionInfo, RedisFuture, RedisResult, TlsCertificates, Value,
+    RedisConnectionInfo, RedisError, RedisFuture, RedisResult, TlsCertificates, Value,
     aio::{ConnectionLike, MultiplexedConnection},
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
@@ -12,7 +16,10 @@ use redis::{
 };
 use secrecy::ExposeSecret;
 
-use crate::config::{RedisTarget, Topology};
+use crate::{
+    config::{RedisTarget, Topology},
+    outbound::tls,
+};
 
 const SENTINEL_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -24,24 +31,60 @@ pub enum Connection {
 
 /// Connects, and says to what: sentinels are replaced by their current master.
 pub(super) async fn open(target: &RedisTarget) -> RedisResult<(Connection, RedisTarget)> {
+    reach(target).await.map_err(|error| io::Error::other(explain(&error)).into())
+}
+
+async fn reach(target: &RedisTarget) -> RedisResult<(Connection, RedisTarget)> {
     let mut target = target.clone();
     if let Topology::Sentinel { master } = &target.topology {
         let asked = target.nodes.iter().map(|sentinel| Box::pin(ask_sentinel(&target, sentinel, master)));
         let (master, _) = futures::future::select_ok(asked).await?;
         target = RedisTarget { topology: Topology::Single, nodes: vec![master], ..target.clone() };
     }
-    let connection = if target.topology == Topology::Cluster {
-        Connection::Cluster(open_cluster(&target).await?)
-    } else {
-        Connection::Single(open_node(&target, &target.nodes[0], login(&target)).await?)
-    };
-    Ok((connection, target))
+    if target.topology == Topology::Cluster {
+        return Ok((Connection::Cluster(open_cluster(&target).await?), target));
+    }
+    let (connection, target) = open_node(&target, &target.nodes[0], login(&target)).await?;
+    Ok((Connection::Single(connection), target))
+}
+
+/// Why Redis cannot be used, without the `redis` crate's names for kinds of error.
+pub(super) fn explain(error: &RedisError) -> String {
+    if let Some(error) = tls_error(error) {
+        return tls::explain(error, "REDIS_CA_FILE");
+    }
+    let text = error.to_string();
+    match error.code() {
+        // A cluster's client keeps only the text of its nodes' errors.
+        _ if text.contains("invalid peer certificate") => {
+            "TLS handshake failed: a node's certificate must name its host, and be issued by an authority that is \
+             public or in REDIS_CA_FILE"
+                .into()
+        }
+        _ if error.kind() == redis::ErrorKind::AuthenticationFailed || text.contains("WRONGPASS") => {
+            "it refused the user or the password in REDIS_URL or REDIS_PASSWORD".into()
+        }
+        Some("NOAUTH") => "it needs a password, in REDIS_URL or REDIS_PASSWORD".into(),
+        Some("MOVED") => "it is a cluster, so REDIS_URL must start with redis+cluster://".into(),
+        Some(code) => format!("{code} {}", error.detail().unwrap_or_default()),
+        None if error.is_connection_refusal() => "connection refused".into(),
+        None if error.is_connection_dropped() => {
+            "it closed the connection; if it always does, check whether it needs rediss://".into()
+        }
+        None if error.kind() == redis::ErrorKind::Parse => "what answers on its port is not Redis".into(),
+        None => text.replace(&format!(" - {:?}", error.kind()), ""),
+    }
+}
+
+fn tls_error(error: &RedisError) -> Option<&rustls::Error> {
+    let cause = error.source()?.downcast_ref::<Arc<dyn Error + Send + Sync>>()?;
+    cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref()
 }
 
 /// The `redis` crate's own client for sentinels would not say where the master is, which BullMQ's crate must be told.
 async fn ask_sentinel(target: &RedisTarget, sentinel: &(String, u16), master: &str) -> RedisResult<(String, u16)> {
     let ask = async |login| {
-        let mut connection = open_node(target, sentinel, login).await?;
+        let (mut connection, _) = open_node(target, sentinel, login).await?;
         connection.set_response_timeout(SENTINEL_TIMEOUT);
         redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(master).query_async(&mut connection).await
     };
@@ -52,12 +95,25 @@ async fn ask_sentinel(target: &RedisTarget, sentinel: &(String, u16), master: &s
     }
 }
 
+/// Connects, and says how others can.
 async fn open_node(
     target: &RedisTarget,
     node: &(String, u16),
     login: RedisConnectionInfo,
-) -> RedisResult<MultiplexedConnection> {
-    let address = address(target, node)?.set_redis_settings(login);
+) -> RedisResult<(MultiplexedConnection, RedisTarget)> {
+    let mut target = RedisTarget { nodes: vec![node.clone()], ..target.clone() };
+    let mut opened = connect(&target, login.clone()).await;
+    if let Some(listed) = &target.ca
+        && opened.as_ref().is_err_and(|error| matches!(tls_error(error), Some(InvalidCertificate(_))))
+    {
+        target = RedisTarget { nodes: vec![tunnel::open(node, listed).await?], tls: false, ca: None, ..target };
+        opened = connect(&target, login).await;
+    }
+    Ok((opened?, target))
+}
+
+async fn connect(target: &RedisTarget, login: RedisConnectionInfo) -> RedisResult<MultiplexedConnection> {
+    let address = address(target, &target.nodes[0])?.set_redis_settings(login);
     let client = match certificates(target) {
         Some(certificates) => Client::build_with_tls(address, certificates)?,
         None => Client::open(address)?,
