@@ -18,7 +18,12 @@ pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     // Serde would also fill a struct from an array, by position.
     if !bytes.trim_ascii_start().starts_with(b"{") {
-        return Err(Error::Malformed("body: expected a JSON object, in UTF-8".into()));
+        let found = match bytes.trim_ascii_start() {
+            [b'[', ..] => ", and not an array",
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => " in UTF-8, and not in UTF-16",
+            _ => "",
+        };
+        return Err(Error::Malformed(format!("body: expected a JSON object{found}")));
     }
     let mut reader = serde_json::Deserializer::from_slice(bytes);
     let not_json = |cause: &serde_json::Error| Error::Malformed(format!("body: not valid JSON: {cause}"));

@@ -60,7 +60,7 @@ async fn an_operator_finds_what_failed_and_replays_it() {
         (&["dead", "--tenant", "shop", "replay", "--all"], "before `replay`, and not --tenant"),
         (&["send", "a", "{not json"], "expected JSON"),
         (&["jobs", "add", "nobody"], "there are: log"),
-        (&["stats", "--api", "http://127.0.0.1:9"], "no answer from"),
+        (&["stats", "--api", &format!("http://127.0.0.1:{}", rig::free_port())], "no answer from"),
     ] {
         assert!(cli.run(arguments).await.unwrap_err().contains(words), "{arguments:?}");
     }
@@ -93,6 +93,34 @@ async fn a_file_is_sent_however_it_was_saved_or_not_at_all() {
     assert_eq!(api.list("/v1/events?").await.len(), 0);
     assert!(send(format!("\u{feff}{}\r\n {line}", format!("{line}\r\n").repeat(1499))).await.unwrap().contains("1500"));
     assert_eq!(cli.json(&["events", "--limit", "2000"]).await["data"].as_array().unwrap().len(), 1500);
+}
+
+#[tokio::test]
+async fn a_file_may_be_an_array_or_indented_or_in_utf_16_and_no_match_is_warned_of() {
+    let ((deployment, api), receiver) = (serving().await, Receiver::ok());
+    let (cli, file) = (Cli::of(&deployment, &api), tempfile::NamedTempFile::new().unwrap());
+    let send = async |content: &[u8]| {
+        std::fs::write(&file, content).unwrap();
+        cli.run(&["send", "--file", file.path().to_str().unwrap()]).await
+    };
+    let event = "{\n  \"type\": \"a\",\n  \"payload\": [\n\"é\"]\n}";
+    assert!(cli.run(&["send", "a", "1"]).await.unwrap().contains("matched no endpoint: tenant default had none"));
+    assert!(send(event.as_bytes()).await.unwrap().contains("matched no endpoint"));
+
+    api.fast_endpoint(&receiver.url, json!({})).await;
+    let in_utf_16 = format!("\u{feff}{event}{event}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for content in [format!("[{event},\n{event}]\n").into_bytes(), format!("{event}\n{event}").into(), in_utf_16] {
+        assert_eq!(send(&content).await.unwrap(), "Events sent: 2\n");
+    }
+    assert!(receiver.got(6).await.iter().all(|request| request.body == "[\n\"é\"]"));
+    for (content, words) in [
+        (format!("[{event},").as_bytes(), "cut short"),
+        (format!("[{event},\n7]").as_bytes(), "line 6: expected an event"),
+        (b"\n{\"type\":\"a\",\"payload\":\"\xe9\"}", "line 2 is not valid JSON: not UTF-8"),
+    ] {
+        let refusal = send(content).await.unwrap_err();
+        assert!(refusal.contains(words), "{refusal}");
+    }
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod client;
 mod dead;
 mod endpoints;
+mod event_file;
 mod events;
 mod jobs;
 mod listen;
@@ -22,7 +23,7 @@ pub use self::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Post one event, or a JSON Lines file of them
+    /// Post one event, or a file of them
     Send(send::Options),
     /// List events, or show one with its attempts
     Events(events::Options),
