@@ -1,7 +1,8 @@
 //! Bad requests, bad keys, bad settings and a Redis that is down.
 
+use rand::distr::{Alphanumeric, SampleString};
 use reqwest::Method;
-use rig::{API_KEY, Deployment, Process, Receiver, SEND_KEY, Settings, Signal, until};
+use rig::{API_KEY, Broker, Deployment, Process, Receiver, SEND_KEY, Settings, Signal, until};
 use serde_json::json;
 
 use crate::serving;
@@ -15,7 +16,7 @@ async fn a_bad_request_names_its_field_and_stores_nothing() {
 
     for (body, status, words) in [
         ("", 400, "expected a JSON object"),
-        (r#"["a", 1]"#, 400, "expected a JSON object"),
+        (r#"["a", 1]"#, 400, "expected a JSON object, and not an array"),
         (r#"{"type":"a","payload":{oops}}"#, 400, "not valid JSON"),
         (r#"{"type":"a","payload":1} {}"#, 400, "trailing characters"),
         (r#"{"payload":1}"#, 422, "missing field `type`"),
@@ -71,6 +72,36 @@ async fn a_bad_request_names_its_field_and_stores_nothing() {
     api.put("/v1/events", "{}").await.expect_problem(405, "PUT");
     api.put(&format!("/v1/schedules/{}", "s".repeat(300)), "{}").await.expect_problem(422, "id: expected 1 to 256");
     assert_eq!(deployment.redis.keys().await, before);
+}
+
+#[tokio::test]
+async fn no_call_ignores_a_parameter_or_a_field() {
+    let deployment = Deployment::new().await;
+    let (api, receiver) = (deployment.function("enqueue").await, Receiver::ok());
+    let endpoint = api.endpoint(&receiver.url, json!({})).await;
+    for (method, path) in crate::operations(&api).await {
+        let id = if path.starts_with("/v1/endpoints") { &endpoint } else { "job_06a1b2c3d4e5f6g7h8i9j0k1l0" };
+        let path = path.replace("{id}", id);
+        for (query, body) in [("?colour=red", ""), ("", r#"{"colour":"red"}"#)] {
+            let answer = api.call(method.clone(), &format!("{path}{query}"), body).await;
+            assert!(answer.status == 422 && answer.text.contains("colour"), "{method} {path}{query}: {answer:?}");
+        }
+    }
+    let keyed = api.request(Method::POST, "/v1/endpoints").header("idempotency-key", "k");
+    rig::Answer::to(keyed.json(&json!({ "url": receiver.url }))).await.expect_problem(422, "external_id");
+}
+
+#[tokio::test]
+async fn a_batch_that_fits_one_broker_message_goes_as_one() {
+    let broker = Broker::start();
+    let settings = broker.as_broker_of(&Settings::new(&format!("redis://127.0.0.1:{}", rig::free_port())));
+    let api = settings.function("enqueue").await;
+    let noise = |length| Alphanumeric.sample_string(&mut rand::rng(), length);
+    api.send_many(1000, json!({ "payload": noise(600) })).await;
+    assert_eq!(broker.server.count(), 1);
+    api.send_many(8, json!({ "payload": noise(250_000) })).await;
+    let sizes = broker.server.received().into_iter().map(|call| crate::text(&call.json()["messages"][0]["data"]).len());
+    assert!(sizes.len() > 3 && sizes.max().unwrap() / 4 * 3 < 1024 * 1024);
 }
 
 #[tokio::test]
@@ -163,6 +194,7 @@ async fn a_bad_setting_stops_start_up_with_its_name_and_an_example() {
         ("BULLHOOK_ALLOW_NETWORKS", "10.0.0.0/33"),
         ("BULLHOOK_RETRY_SCHEDULE", "30,60"),
         ("BULLHOOK_CA_FILE", "/nowhere.pem"),
+        ("BULLHOOK_CA_PEM", "-----BEGIN CERTIFICATE-----hunter2"),
         ("BULLHOOK_RETENTION", "forever"),
         ("BULLHOOK_RETENTION", "0"),
         ("BULLHOOK_DEAD_RETENTION", "0"),
@@ -178,6 +210,17 @@ async fn a_bad_setting_stops_start_up_with_its_name_and_an_example() {
     ] {
         let output = Process::run(&mut settings.with(name, value).command("bullhook-enqueue")).await.unwrap_err();
         assert!(output.contains(&format!("Example: {name}=")) && !output.contains("hunter2"), "{output}");
+    }
+    for (name, value, words) in [
+        ("BULLHOOK_ALLOWED_NETWORKS", "::1", "BULLHOOK_ALLOW_NETWORKS is misspelt as BULLHOOK_ALLOWED_NETWORKS"),
+        ("REDIS_URL", "\"redis://127.0.0.1\"", "its quotes have become part of it"),
+        ("BULLHOOK_CA_FILE", "-----BEGIN CERTIFICATE-----", "it takes a path"),
+        ("BULLHOOK_CA_PEM", "-----BEGIN PRIVATE KEY-----", "a private key, and no certificate"),
+        ("BULLHOOK_MAX_SHIFTS", "0", "expected a whole number, 1 or more"),
+    ] {
+        let mut command = settings.with("BULLHOOK_ALLOW_NETWORKS", "").with(name, value).command("bullhook-enqueue");
+        let output = Process::run(&mut command).await.unwrap_err();
+        assert!(output.contains(words), "{output}");
     }
     let misspelt =
         settings.with("BULLHOOK_BULLMQ_QUEUES", "emails").with("BULLHOOK_HTTP_PROCESSORS", "emials/*=http://a/");

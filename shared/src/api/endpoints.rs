@@ -9,11 +9,11 @@ use super::{
     Created, Routes, State,
     access::Owner,
     body::Body,
-    extract::{Deadline, Id, Query},
+    extract::{Deadline, Envelope, Id, Query},
 };
 use crate::{
     bulk::Replayed,
-    error::Result,
+    error::{Error, Result},
     id::EndpointId,
     outbound::SigningSecret,
     store::Page,
@@ -55,7 +55,15 @@ pub(super) struct Secret {
     post, path = "/v1/endpoints", tag = "endpoints", request_body = EndpointChange,
     responses((status = 201, description = "The endpoint, with its secret", body = Endpoint)),
 )]
-async fn create_endpoint(api: State, Owner(owner): Owner, body: Body) -> Result<(StatusCode, Json<Endpoint>)> {
+async fn create_endpoint(
+    api: State,
+    Owner(owner): Owner,
+    envelope: Envelope,
+    body: Body,
+) -> Result<(StatusCode, Json<Endpoint>)> {
+    if envelope.idempotency_key.is_some() {
+        return Err(Error::invalid("Idempotency-Key", "give an external_id, which makes this call safe to repeat"));
+    }
     let endpoint = api.app.webhooks.registry.create(owner.as_ref(), body.parse()?).await?;
     Ok((StatusCode::CREATED, Json(endpoint)))
 }

@@ -12,6 +12,7 @@ mod problem;
 mod processors;
 mod schedules;
 mod stream;
+mod strict;
 mod tenants;
 
 use std::sync::{Arc, OnceLock};
@@ -19,6 +20,7 @@ use std::sync::{Arc, OnceLock};
 use axum::{
     Json, Router,
     http::header::{CONTENT_TYPE, RETRY_AFTER},
+    middleware::from_fn_with_state,
     response::IntoResponse,
     routing::get,
 };
@@ -78,6 +80,7 @@ pub(crate) fn router(app: Arc<App>, pages: Router<Arc<Api>>) -> Router {
         .merge(operations::routes())
         .merge(stream::routes())
         .split_for_parts();
+    let router = router.route_layer(from_fn_with_state(strict::calls(&document), strict::refuse_unused));
     let (document, text) = (Arc::new(document), Arc::new(OnceLock::new()));
     let describe =
         async move || ([(CONTENT_TYPE, "application/json")], text.get_or_init(|| complete(&document)).clone());

@@ -9,32 +9,22 @@ use crate::{
     error::{Error, Result},
     intake::Accepted,
     time::Timestamp,
+    vault::Vault,
 };
 
 const SEALED_UNDER: &str = "a broker message";
-/// Under SQS's 1 MiB, after base64.
-const MESSAGE_BYTES: usize = 700 * 1024;
+/// SQS's 1 MiB, less room for attributes.
+const MESSAGE_BYTES: usize = 1023 * 1024;
 
 impl App {
-    /// Puts requests on the broker, sealed, in as few messages as will hold them.
+    /// Puts requests on the broker, sealed, and in one message if they fit.
     pub(super) async fn spill(&self, broker: &dyn Broker, requests: &[Accepted]) -> Result<()> {
         let accepted_at = Some(Timestamp::now());
-        let (mut parts, mut room) = (Vec::<Vec<_>>::new(), 0);
-        for request in requests {
-            let size = request.sealed_body.len() + 1024;
-            if size > room {
-                parts.push(Vec::new());
-                room = MESSAGE_BYTES;
-            }
-            room -= size;
-            parts.last_mut().expect("there was no room at first").push(Accepted { accepted_at, ..request.clone() });
-        }
-        let seal = |part| {
-            let sealed = self.backend.vault.seal(SEALED_UNDER, &rmp_serde::to_vec(part).expect("plain values"));
-            format!(r#"{{"sealed":"{}"}}"#, STANDARD.encode(sealed))
-        };
-        let sent = try_join_all(parts.iter().map(|part| broker.send(seal(part)))).await;
-        sent.map(drop).map_err(|cause| match parts.len() {
+        let requests: Vec<_> = requests.iter().map(|request| Accepted { accepted_at, ..request.clone() }).collect();
+        let messages = seal(&self.backend.vault, &requests);
+        let parts = messages.len();
+        let sent = try_join_all(messages.into_iter().map(|message| broker.send(message))).await;
+        sent.map(drop).map_err(|cause| match parts {
             1 => cause,
             _ => {
                 Error::Unavailable(format!("{cause}; part of the batch may be stored, so retry with idempotency keys"))
@@ -43,9 +33,7 @@ impl App {
     }
 
     pub(super) async fn store_spilled(&self, sealed: &str) -> Result<()> {
-        let malformed = || Error::Unreadable(format!("{SEALED_UNDER} is malformed"));
-        let packed = self.backend.vault.open(SEALED_UNDER, STANDARD.decode(sealed).map_err(|_| malformed())?)?;
-        let requests = rmp_serde::from_slice::<Vec<Accepted>>(&packed).map_err(|_| malformed())?.into();
+        let requests = open(&self.backend.vault, sealed)?.into();
         match self.store_in_redis(&requests).await {
             // Each was answered with 202, so one conflict must not take the others with it.
             Err(conflict @ Error::Conflict(_)) => {
@@ -60,4 +48,22 @@ impl App {
             stored => stored,
         }
     }
+}
+
+/// Sealing compresses, so only sealing tells whether they fit.
+fn seal(vault: &Vault, requests: &[Accepted]) -> Vec<String> {
+    let sealed = vault.seal(SEALED_UNDER, &rmp_serde::to_vec(requests).expect("plain values"));
+    let message = format!(r#"{{"sealed":"{}"}}"#, STANDARD.encode(sealed));
+    if message.len() <= MESSAGE_BYTES || requests.len() == 1 {
+        return vec![message];
+    }
+    let parts = requests.chunks(requests.len().div_ceil(message.len().div_ceil(MESSAGE_BYTES)));
+    drop(message);
+    parts.flat_map(|part| seal(vault, part)).collect()
+}
+
+fn open(vault: &Vault, sealed: &str) -> Result<Vec<Accepted>> {
+    let malformed = || Error::Unreadable(format!("{SEALED_UNDER} is malformed"));
+    let packed = vault.open(SEALED_UNDER, STANDARD.decode(sealed).map_err(|_| malformed())?)?;
+    rmp_serde::from_slice(&packed).map_err(|_| malformed())
 }
