@@ -67,3 +67,34 @@ fn open(vault: &Vault, sealed: &str) -> Result<Vec<Accepted>> {
     let packed = vault.open(SEALED_UNDER, STANDARD.decode(sealed).map_err(|_| malformed())?)?;
     rmp_serde::from_slice(&packed).map_err(|_| malformed())
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+    use crate::{Config, jobs::Processors, json, webhooks::NewEvent};
+
+    /// Another version may have written it, under our key.
+    #[test]
+    fn the_broker_message_parser_reads_any_content_or_calls_it_unreadable() {
+        let key = "k".repeat(32);
+        let settings = [("REDIS_URL", "redis://a"), ("BULLHOOK_API_KEY", &key), ("BULLHOOK_ENCRYPTION_KEY", &key)];
+        let app = App::new(Config::new(&settings.into_iter().collect()).unwrap(), Processors::new()).unwrap();
+        let event: NewEvent = json::parse(br#"{"type":"a","payload":1,"delay":"1h","idempotency_key":"k"}"#).unwrap();
+        let request = Accepted { accepted_at: Some(Timestamp(1)), ..event.accept(&app.backend, None).unwrap() };
+        let (packed, mut random) = (rmp_serde::to_vec(&[request]).unwrap(), StdRng::seed_from_u64(4));
+        let (cases, mut read) = (std::env::var("PARSER_CASES").map_or(3000, |count| count.parse().unwrap()), 0);
+        for _ in 0..cases {
+            let mut edited = packed.clone();
+            for _ in 0..random.random_range(1..4) {
+                edited[random.random_range(0..packed.len())] = random.random();
+            }
+            match open(app.vault(), &STANDARD.encode(app.vault().seal(SEALED_UNDER, &edited))) {
+                Ok(requests) => read += requests.iter().map(Accepted::header_now).filter(|now| now.delay >= 0).count(),
+                Err(refusal) => assert!(matches!(refusal, Error::Unreadable(_))),
+            }
+        }
+        assert!((100..cases).contains(&read), "the edits try both outcomes");
+    }
+}
