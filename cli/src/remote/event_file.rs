@@ -64,10 +64,10 @@ impl<R: BufRead> Reader<R> {
         let json = Box::<RawValue>::deserialize(&mut serde_json::Deserializer::from_reader(&mut limited));
         ensure!(limited.limit() > 0, "the event at line {line} is over 2 MiB; a payload may have 256 KiB");
         let json = json.map_err(|cause| {
-            let cause = cause.to_string();
+            let (line, cause) = (line + cause.line().saturating_sub(1), cause.to_string());
             let cause =
                 cause.split(" at line ").next().unwrap_or_default().replace("invalid unicode code point", "not UTF-8");
-            anyhow::anyhow!("the event at line {line} is not valid JSON: {cause}")
+            anyhow::anyhow!("line {line} is not valid JSON: {cause}")
         })?;
         self.line += json.get().matches('\n').count();
         Ok(Some((line, json)))
