@@ -1,4 +1,5 @@
--- Redis runs Lua 5.1. `require` is the one that `store/script.rs` puts before each script.
+-- Redis runs Lua 5.1. `store/script.rs` puts the modules before each script, as locals.
 std = 'lua51'
-read_globals = { 'redis', 'cmsgpack', 'KEYS', 'ARGV' }
+read_globals = { 'redis', 'cmsgpack', 'KEYS', 'ARGV', 'keys' }
+globals = { 'script', 'record', 'deliveries', 'backlog', 'erasure' }
 max_line_length = 132

@@ -111,7 +111,7 @@ checked_text!(
 );
 checked_text!(
     /// Where a record is sent: an endpoint's id, a processor's name, or a tenant's fan-out.
-    Lane,
+    Target,
     |text| is_word(text) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)),
     "1 to 128 letters, digits, dots, dashes and underscores",
     "log"
@@ -175,10 +175,10 @@ impl TypePattern {
     }
 
     /// `order.*` matches `order.paid` and `order.item.added`, but neither `order` nor `orders.paid`.
-    pub(crate) fn matches(&self, event_type: &EventType) -> bool {
+    pub(crate) fn matches(&self, event_type: &str) -> bool {
         match self.0.strip_suffix('*') {
-            Some(prefix) => event_type.0.starts_with(prefix),
-            None => self.0 == event_type.0,
+            Some(prefix) => event_type.starts_with(prefix),
+            None => *self.0 == *event_type,
         }
     }
 }
@@ -219,19 +219,24 @@ impl EndpointId {
         Self(["ep_", &BASE32.encode(&rand::random::<[u8; 10]>())].concat().into())
     }
 
-    pub(crate) fn lane(&self) -> Lane {
-        Lane(self.0.clone())
+    pub(crate) fn target(&self) -> Target {
+        Target(self.0.clone())
     }
 }
 
-impl Lane {
+impl Target {
     pub(crate) fn fan_out(tenant: &Tenant) -> Self {
         Self(["fan_", &digest_of(&[tenant.0.as_bytes()])].concat().into())
     }
 
-    /// An event's lane is an endpoint or its fan-out.
+    /// An event's target is an endpoint or its fan-out.
     pub(crate) fn is_endpoint(&self) -> bool {
         self.0.starts_with("ep_")
+    }
+
+    /// As [`RunId`] spells it.
+    pub(crate) fn run_id(&self, record: &RecordId, run: u32) -> String {
+        [record.as_str(), ".", self.as_str(), ".", run.format_into(&mut core::fmt::NumBuffer::new())].concat()
     }
 
     pub(crate) fn endpoint(&self) -> Option<EndpointId> {
@@ -239,16 +244,16 @@ impl Lane {
     }
 }
 
-/// One record on its way down one lane: `evt_….ep_…`, or `job_….processor`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// One record on its way to one target: `evt_….ep_…`, or `job_….processor`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(crate) struct DeliveryId {
     pub record: RecordId,
-    pub lane: Lane,
+    pub target: Target,
 }
 
 impl fmt::Display for DeliveryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.record, self.lane)
+        write!(f, "{}.{}", self.record, self.target)
     }
 }
 
@@ -256,13 +261,14 @@ impl FromStr for DeliveryId {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (record, lane) = text.split_once('.').ok_or("expected a delivery's id")?;
-        Ok(Self { record: record.parse()?, lane: lane.parse()? })
+        let (record, target) = text.split_once('.').ok_or("expected a delivery's id")?;
+        Ok(Self { record: record.parse()?, target: target.parse()? })
     }
 }
 
-/// A BullMQ job's id: a delivery, and a number that each replay or resend raises.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A delivery, and a number that each replay or resend raises. For a job, this is its id in BullMQ.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
 pub(crate) struct RunId {
     pub delivery: DeliveryId,
     pub number: u32,
@@ -270,7 +276,7 @@ pub(crate) struct RunId {
 
 impl fmt::Display for RunId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.delivery, self.number)
+        f.write_str(&self.delivery.target.run_id(&self.delivery.record, self.number))
     }
 }
 
@@ -280,6 +286,14 @@ impl FromStr for RunId {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (delivery, number) = text.rsplit_once('.').ok_or("expected a run's id")?;
         Ok(Self { delivery: delivery.parse()?, number: number.parse().map_err(|_| "expected a run's number")? })
+    }
+}
+
+impl TryFrom<String> for RunId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
     }
 }
 
@@ -308,7 +322,7 @@ mod tests {
 
     #[test]
     fn a_run_id_survives_dots_in_a_processor_name() {
-        let delivery = DeliveryId { record: RecordId::random(Kind::Job), lane: "invoice.render.2".parse().unwrap() };
+        let delivery = DeliveryId { record: RecordId::random(Kind::Job), target: "invoice.render.2".parse().unwrap() };
         let run = RunId { delivery, number: 7 };
         assert_eq!(run.to_string().parse(), Ok(run));
     }

@@ -2,14 +2,14 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use futures::future::{BoxFuture, FutureExt, Shared};
+use futures::future::{BoxFuture, FutureExt, OptionFuture, Shared};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     backend::Backend,
     error::{Error, Result},
     id::{Kind, Label, RecordId, Tenant, digest_of},
-    store::Header,
+    store::{Blobs, Header, NewRecord},
     telemetry::TraceParent,
     time::{Timestamp, micros},
 };
@@ -37,15 +37,37 @@ pub(crate) struct Accepted {
     #[serde(with = "serde_bytes")]
     pub sealed_body: Vec<u8>,
     /// Set if it has waited on the broker.
+    #[serde(with = "time_as_text")]
     pub accepted_at: Option<Timestamp>,
 }
 
 /// What remains once requests are stored, such as a wake-up. It cannot undo the storing, so no other request waits for
 /// it and no timeout of the caller's covers it. The caller still awaits it before answering.
-pub(crate) type FollowUp = Shared<BoxFuture<'static, ()>>;
+pub(crate) type FollowUp = OptionFuture<Shared<BoxFuture<'static, ()>>>;
 
 pub(crate) fn follow_up(work: impl Future<Output = ()> + Send + 'static) -> FollowUp {
-    tokio::spawn(work).map(drop).boxed().shared()
+    Some(tokio::spawn(work).map(drop).boxed().shared()).into()
+}
+
+/// A header as it is stored, with what is left of its delay.
+pub(crate) struct PackedHeader {
+    packed: Vec<u8>,
+    pub delay: i64,
+}
+
+/// How a message on the broker spells a time.
+mod time_as_text {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    use crate::time::Timestamp;
+
+    pub fn serialize<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok, S::Error> {
+        time.map(|time| time.to_string()).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Timestamp>, D::Error> {
+        Option::<String>::deserialize(text)?.map(|text| text.parse().map_err(de::Error::custom)).transpose()
+    }
 }
 
 impl Backend {
@@ -72,10 +94,25 @@ impl Backend {
 }
 
 impl Accepted {
-    /// The header to store. A delay runs from when the request was accepted.
-    pub fn header_now(&self) -> Header {
-        let waited = self.accepted_at.map_or(0, |at| micros(Timestamp::now().since(at)));
-        Header { delay: (self.header.delay - waited).max(0), ..self.header.clone() }
+    /// A delay runs from when the request was accepted. An event's `note` says how it was matched.
+    pub fn packed_header(&self, note: Option<&str>) -> PackedHeader {
+        let Header { tenant, type_name, size, delay, fingerprint, trace, note: own_note } = &self.header;
+        let delay = (delay - self.accepted_at.map_or(0, |at| micros(Timestamp::now().since(at)))).max(0);
+        let mut packed = Vec::with_capacity(96);
+        let fields = (tenant, type_name, size, delay, fingerprint, trace, note.unwrap_or(own_note));
+        rmp_serde::encode::write(&mut packed, &fields).expect("plain values");
+        PackedHeader { packed, delay }
+    }
+
+    pub fn new_record<'a>(&'a self, header: &'a PackedHeader, blobs: &mut Blobs<'a>) -> NewRecord<'a> {
+        NewRecord {
+            id: &self.id,
+            header: blobs.add(&header.packed),
+            body: blobs.add(&self.sealed_body),
+            size: self.header.size,
+            delay: Some(header.delay).filter(|&delay| delay > 0),
+            fingerprint: &self.header.fingerprint,
+        }
     }
 
     pub fn conflict(&self) -> Error {

@@ -7,7 +7,7 @@
 //! | triggers | `platform`, `local`, `ui`, `api` |
 //! | running it | `app`, `shift` |
 //! | what it does | `webhooks`, `jobs`, `dead_letters`, `upkeep`, `stats`, `tokens`, `cache` |
-//! | what those share | `intake`, `search`, `booth`, `bulk` |
+//! | what those share | `intake`, `search`, `bulk` |
 //! | what it runs on | `backend`, `queue`, `broker`, `store`, `outbound` |
 //! | plain values | `config`, `id`, `time`, `json`, `vault`, `shares`, `telemetry`, `error` |
 
@@ -20,7 +20,6 @@ compile_error!(
 mod api;
 mod app;
 mod backend;
-mod booth;
 mod broker;
 mod bulk;
 mod cache;

@@ -13,7 +13,7 @@ pub(crate) struct Search<'a> {
     /// One that the backend posted with. The few records that it names are left for the caller to filter.
     pub key: Option<&'a Label>,
     pub window: Window,
-    pub filter: RecordFilter<'a>,
+    pub filter: &'a RecordFilter<'a>,
 }
 
 impl Backend {
@@ -25,7 +25,7 @@ impl Backend {
             (Kind::Job, None) => keys.jobs(),
             (Kind::Job, Some(tenant)) => keys.tenant_jobs(tenant),
         };
-        let Some(key) = key else { return self.store.find(&index, window, &filter).await };
+        let Some(key) = key else { return self.store.find(&index, window, filter).await };
         // Keys are not stored, but each gives one id within a tenant.
         let tenants = match tenant {
             Some(tenant) => vec![tenant.clone()],

@@ -15,10 +15,10 @@ const server = express().use(serverAdapter.getRouter()).listen(0, '127.0.0.1');
 await once(server, 'listening');
 
 const board = await (await fetch(`http://127.0.0.1:${server.address().port}/api/queues`)).json();
-const [[failed], [delayed]] = [await queues[0].getFailed(), await queues[1].getDelayed()];
+const [[waiting], [delayed]] = [await queues[0].getWaiting(), await queues[1].getDelayed()];
 console.log(JSON.stringify({
-  counts: Object.fromEntries(board.queues.map(({ name, counts }) => [name, [counts.failed, counts.delayed]])),
-  failed: [failed.name, failed.data, failed.failedReason],
+  counts: Object.fromEntries(board.queues.map(({ name, counts }) => [name, [counts.waiting, counts.delayed]])),
+  waiting: [waiting.name, waiting.data],
   options: [delayed.opts.attempts, delayed.opts.backoff],
 }));
 process.exit(0);

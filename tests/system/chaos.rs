@@ -214,8 +214,8 @@ async fn every_accepted_event_ends_delivered_dead_or_cancelled() {
         cursor = page["next_cursor"].as_str().map(|next| format!("&cursor={next}"));
     }
     let duplicates: usize = successes.lock().iter().map(|count| count.saturating_sub(1)).sum();
-    let stranded = world.deployment.take().unwrap().redis.keys().await;
-    let stranded: Vec<_> = stranded.iter().filter(|key| key.ends_with(":claims") || key.ends_with(":line")).collect();
+    let mut stranded = world.deployment.take().unwrap().redis.keys().await;
+    stranded.retain(|key| key.ends_with(":backlog") || key.ends_with(":taken"));
     println!(
         "{events} accepted = {books:?}; lost {}; stranded {}; {duplicates} duplicates; faults {tally:?}",
         accepted.len(),

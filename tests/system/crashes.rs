@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Spares a test the ten seconds that a dead worker's locks last.
-async fn expire_locks(deployment: &Deployment) {
+pub async fn expire_locks(deployment: &Deployment) {
     for lock in deployment.redis.query::<Vec<String>>(("KEYS", "*:lock")).await {
         deployment.redis.query::<()>(("DEL", lock)).await;
     }
@@ -53,7 +53,7 @@ async fn a_worker_that_wakes_late_cannot_overwrite_a_newer_result() {
     let newer = api.delivery_in("completed", &event).await;
 
     sleeper.process.signal(Signal::SIGCONT);
-    until("its late report", async || sleeper.process.output().contains("failed to move job")).await;
+    until("its lease to end", async || sleeper.process.output().contains("failed to move job")).await;
     assert_eq!((api.delivery(&event).await, api.list("/v1/dead-letters?").await.len()), (newer, 0));
 }
 
@@ -111,7 +111,7 @@ async fn a_reply_that_is_lost_after_the_write_stores_and_sends_nothing_twice() {
         .with("BULLHOOK_HTTP_PROCESSORS", format!("work={}", receiver.url));
     let api = settings.serve().await;
     let endpoint = api.fast_endpoint(&receiver.url, json!({})).await;
-    for word in [packed("stored"), packed("send")] {
+    for word in [packed("all_but"), packed("progress")] {
         let lost = lose_reply_with(&proxy, word);
         api.delivery_in("completed", &api.send(json!({})).await).await;
         assert!(lost.load(SeqCst));
@@ -129,8 +129,8 @@ async fn a_job_waits_out_its_backoff_although_the_reply_to_its_report_is_lost() 
     let proxy = Proxy::to(deployment.redis.port);
     let settings = deployment.with("REDIS_URL", proxy.redis_url());
     let api = settings.with("BULLHOOK_HTTP_PROCESSORS", format!("work={}", processor.url)).serve().await;
-    // In MessagePack: one report that counted, and no rulings.
-    let lost = lose_reply_with(&proxy, b"\x91\xc3\x90".into());
+    // In MessagePack: one outcome that counted.
+    let lost = lose_reply_with(&proxy, [packed("counted"), vec![0x91, 0xc3]].concat());
     add(&api, json!({ "processor": "work", "backoff": { "type": "fixed", "delay": "1h" } })).await;
     let delayed = async || deployment.redis.query::<usize>(("ZCARD", "{bullhook}:jobs-work:delayed")).await == 1;
     rig::until("its retry to be delayed", delayed).await;
@@ -138,12 +138,12 @@ async fn a_job_waits_out_its_backoff_although_the_reply_to_its_report_is_lost() 
 }
 
 /// A short word as a script's packed reply spells it.
-fn packed(word: &str) -> Vec<u8> {
+pub fn packed(word: &str) -> Vec<u8> {
     [&[0xa0 + word.len() as u8], word.as_bytes()].concat()
 }
 
 /// Cuts the connection at the next reply that holds these bytes, and says once it has.
-fn lose_reply_with(proxy: &Proxy, word: Vec<u8>) -> Arc<AtomicBool> {
+pub fn lose_reply_with(proxy: &Proxy, word: Vec<u8>) -> Arc<AtomicBool> {
     let lost = Arc::new(AtomicBool::new(false));
     let has_lost = lost.clone();
     proxy.now_with(move |bytes, is_reply| {

@@ -26,7 +26,7 @@ fn counts(answer: &Value) -> (u64, u64) {
 
 #[tokio::test]
 async fn a_dead_letter_can_be_listed_inspected_and_deleted() {
-    let ((deployment, api), receiver) = (serving().await, Receiver::answering(500));
+    let ((_deployment, api), receiver) = (serving().await, Receiver::answering(500));
     let (endpoint, events) = with_dead(&api, &receiver, "a", 1).await;
     with_dead(&api, &receiver, "b", 3).await;
     assert_eq!(api.list("/v1/dead-letters?limit=3").await.len(), 4);
@@ -46,10 +46,6 @@ async fn a_dead_letter_can_be_listed_inspected_and_deleted() {
     api.delete(&path).await.expect(404);
     assert_eq!(api.delivery(&events[0]).await["state"], "cancelled");
     assert_eq!(api.list("/v1/dead-letters?tenant=a").await.len(), 0);
-    until("its failed job to go", async || {
-        deployment.redis.query::<u32>(("ZCARD", "{bullhook}:webhooks:failed")).await == 3
-    })
-    .await;
 }
 
 #[tokio::test]
@@ -158,9 +154,17 @@ async fn a_dead_fan_out_is_replayed() {
     for _ in 0..251 {
         api.endpoint(&receiver.url, json!({})).await;
     }
-    api.send(json!({})).await;
-    let job: String = deployment.redis.query(("RPOP", "{bullhook}:webhooks:wait")).await;
-    deployment.redis.query::<()>(("ZADD", "{bullhook}:webhooks:failed", 1, job)).await;
+    let event = api.send(json!({})).await;
+    // As if a worker had taken it and died, for the fifth time.
+    let crash = "local target = string.match(redis.call('KEYS', '*:backlog')[1], 'fan_%w+') \
+        local endpoint = KEYS[1] .. 'endpoint:' .. target \
+        redis.call('HSET', KEYS[1] .. 'record:' .. ARGV[1], 'd:' .. target, cmsgpack.pack({ 'waiting', 1, 0, 0, 0, 4, '' })) \
+        redis.call('DEL', endpoint .. ':backlog') \
+        redis.call('HSET', endpoint .. ':taken', ARGV[1], 'job/token 1 250') \
+        redis.call('HSET', KEYS[1] .. 'stats:totals', 'backlog', 0, 'active', 1) \
+        redis.call('HSET', KEYS[1] .. 'owners', 'job/token', 1) \
+        redis.call('SADD', KEYS[1] .. 'owner:job/token:endpoints', target)";
+    deployment.redis.query::<()>(("EVAL", crash, 1, "{bullhook}:", event)).await;
     let _worker = deployment.worker().await;
     until("its death", async || api.list("/v1/dead-letters?").await.len() == 1).await;
 

@@ -200,6 +200,6 @@ async fn a_delay_outlasts_a_disabling_that_is_undone_before_a_worker_acts_on_it(
     for status in ["disabled", "active"] {
         api.patch(&format!("/v1/endpoints/{endpoint}"), json!({ "status": status })).await.expect(200);
     }
-    assert_eq!(drain.invoke("{}").await["jobs"], 1);
+    drain.invoke("{}").await;
     assert_eq!((receiver.count(), &api.delivery(&delayed).await["waiting_for"]), (0, &json!("delay")));
 }

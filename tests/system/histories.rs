@@ -64,19 +64,8 @@ async fn history(deployment: &Deployment, seed: u64) {
         limits[index].push((Instant::now(), 100, 8));
         api.patch(path, json!({ "status": "active", "rate_limit": 100, "concurrency": 8 })).await.expect(200);
     }
-    let gate_keys = async || {
-        deployment
-            .redis
-            .keys()
-            .await
-            .into_iter()
-            .filter(|key| key.starts_with(&format!("{{{seed}}}")))
-            .filter(|key| {
-                [":gate", ":claims", ":line", ":turns", "webhooks:evt_"].iter().any(|part| key.contains(part))
-            })
-            .count()
-    };
-    until("the gate to hold nothing", async || gate_keys().await == 0).await;
+    let is_settled = async || crate::pending_keys(&deployment.redis, &seed.to_string()).await.is_empty();
+    until("nothing to be pending", is_settled).await;
 
     for (index, receiver) in receivers.iter().enumerate() {
         let received = receiver.received();

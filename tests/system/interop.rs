@@ -107,17 +107,17 @@ async fn a_foreign_job_keeps_its_processors_concurrency_and_has_an_id_of_its_own
 
 #[tokio::test]
 async fn node_and_bull_board_read_our_queues() {
-    let ((deployment, api), receiver) = (crate::serving().await, Receiver::answering(500));
-    let endpoint = api.endpoint(&receiver.url, json!({ "retry_schedule": [] })).await;
+    let deployment = Deployment::new().await;
+    let api = deployment.function("enqueue").await;
+    let endpoint = api.endpoint("http://127.0.0.1:9", json!({})).await;
     let event = api.send(json!({})).await;
-    api.delivery_in("dead", &event).await;
     job_in("delayed", &api, &add(&api, json!({ "processor": "log", "delay": "1h" })).await).await;
 
     let Some(seen) = node(&deployment, "board.mjs", &[]).await else { return };
     assert_eq!(seen["counts"], json!({ "webhooks": [1, 0], "jobs-log": [0, 1] }));
     assert_eq!(
-        seen["failed"],
-        json!(["WEBHOOK_DELIVERY", { "eventId": event, "webhookId": endpoint, "attempt": 1 }, "http_500"])
+        seen["waiting"],
+        json!(["WEBHOOK_DELIVERY", { "endpoints": [{ "eventId": event, "webhookId": endpoint, "attempt": 1 }] }])
     );
     assert_eq!(seen["options"], json!([5, { "type": "exponential", "delay": 2000 }]));
 }

@@ -29,14 +29,9 @@ fn kill_at(step: usize, proxy: &Proxy, victim: &Service) -> Arc<AtomicBool> {
     has_struck
 }
 
-/// Nothing of the gate's is left, and BullMQ holds no job.
 async fn assert_settled(deployment: &Deployment, namespace: &str) {
-    let is_pending =
-        |key: &String| [":gate:", ":claims", ":line", ":turns", ":webhooks:evt_"].iter().any(|part| key.contains(part));
-    let pending = async || {
-        deployment.redis.query::<Vec<String>>(("KEYS", format!("{{{namespace}}}:*"))).await.iter().any(is_pending)
-    };
-    until(&format!("{namespace} to settle"), async || !pending().await).await;
+    let is_settled = async || crate::pending_keys(&deployment.redis, namespace).await.is_empty();
+    until(&format!("{namespace} to settle"), is_settled).await;
 }
 
 fn in_namespace(deployment: &Deployment, namespace: &str) -> (Settings, Proxy, Settings) {
@@ -67,8 +62,8 @@ async fn a_worker_killed_at_any_step_strands_nothing_and_breaks_no_limit() {
         assert!(rig::busiest(millis(800), &receiver.received()) <= 10);
         assert_settled(&deployment, &namespace).await;
     };
-    // Far enough to cover a fetch, a start, a failure, a parking and a success.
-    join_all((1..=20).map(try_step)).await;
+    // Far enough to cover a fetch, a taking, a failure, a retry and a success.
+    join_all((1..=12).map(try_step)).await;
 }
 
 #[tokio::test]
@@ -92,5 +87,5 @@ async fn a_producer_killed_at_any_step_loses_nothing_that_was_stored() {
         assert_settled(&deployment, &namespace).await;
         has_struck.load(SeqCst)
     };
-    assert_eq!(join_all((1..=8).map(try_step)).await[..4], [true; 4]);
+    assert_eq!(join_all((1..=6).map(try_step)).await[..3], [true; 3]);
 }

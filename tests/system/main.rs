@@ -47,6 +47,15 @@ fn column(list: &Value, field: &str) -> Value {
     list.as_array().unwrap().iter().map(|entry| entry[field].clone()).collect()
 }
 
+/// The keys of a namespace that say that a delivery is pending, or that an endpoint has or needs an owner.
+async fn pending_keys(redis: &rig::Redis, namespace: &str) -> Vec<String> {
+    const ENDINGS: [&str; 7] = [":backlog", ":taken", ":due", ":offered", ":backlogged", ":closing", ":wait"];
+    let mut keys: Vec<String> = redis.query(("KEYS", format!("{{{namespace}}}:*"))).await;
+    let is_owned = |key: &str| key.contains(":owner:") && key.ends_with(":endpoints");
+    keys.retain(|key| is_owned(key) || ENDINGS.iter().any(|ending| key.ends_with(ending)));
+    keys
+}
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("expected text, not {value}"))
 }

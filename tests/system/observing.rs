@@ -85,7 +85,7 @@ async fn the_stream_tells_each_change_and_resumes_where_it_left_off() {
     let Some(moto) = Moto::start().await else { return };
     let mut request = rig::sample_event("enqueue-http-api.json");
     (request["rawPath"], request["headers"]["last-event-id"]) = ("/v1/stream".into(), all[3].0.into());
-    request["requestContext"]["http"]["method"] = "GET".into();
+    (request["requestContext"]["http"]["method"], request["body"]) = ("GET".into(), Value::Null);
     let answer = Lambda::start("enqueue", &deployment, &moto, 30).await.invoke(request).await;
     assert_eq!(changes(text(&answer["body"])), all[4..], "Lambda answers with what is new");
 }
@@ -147,11 +147,9 @@ async fn the_longest_wait_is_seen_behind_many_disabled_endpoints() {
     let deployment = Deployment::new().await;
     let api = deployment.function("enqueue").await;
     let disabled: Vec<_> = (0..2500).map(|number| (8, format!("ep_{number:016}"))).collect();
-    deployment.redis.query::<()>(("ZADD", "{bullhook}:gate:watched", disabled)).await;
+    deployment.redis.query::<()>(("ZADD", "{bullhook}:endpoints:watched", disabled)).await;
     api.endpoint("http://127.0.0.1:9", json!({ "rate_limit": 0.01 })).await;
     api.send_many(2, json!({})).await;
-    // The first delivery is in BullMQ's waiting list, which would show a wait of its own.
-    deployment.redis.query::<()>(("DEL", "{bullhook}:webhooks:wait")).await;
     let waited = async || api.get("/v1/stats").await.expect(200)["oldest_due_seconds"].as_f64();
     rig::until("its wait to show", async || waited().await > Some(0.1)).await;
 }

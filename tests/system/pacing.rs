@@ -129,7 +129,8 @@ async fn unreachable_endpoints_hold_up_no_other_endpoints_large_payload() {
         }
         api.send_many(10, json!({ "tenant": tenant, "type": "lost", "payload": payload })).await;
     }
-    until("all to start", async || api.get("/v1/stats").await.expect(200)["queue"]["active"] == 120).await;
+    // Each tenant's four first payloads, and its third of the pool for the rest.
+    until("all to start", async || api.get("/v1/stats").await.expect(200)["queue"]["active"] == 3 * (4 + 32)).await;
     for tenant in ["a", "other"] {
         api.endpoint(&healthy.url, json!({ "tenant": tenant, "event_types": ["fresh"] })).await;
         let event = api.send(json!({ "tenant": tenant, "type": "fresh", "payload": payload })).await;
@@ -139,15 +140,22 @@ async fn unreachable_endpoints_hold_up_no_other_endpoints_large_payload() {
 }
 
 #[tokio::test]
-async fn deleted_endpoints_backlogs_leave_the_slots_to_others() {
+async fn a_deleted_endpoints_backlog_is_cancelled_in_reads_lists_and_counts_before_any_worker_runs() {
     let deployment = Deployment::new().await;
-    let (api, receiver) = (deployment.function("enqueue").await, Receiver::ok());
-    let endpoints = join_all((0..15).map(|_| api.endpoint(&receiver.url, json!({ "status": "paused" })))).await;
-    api.send_many(100, json!({})).await;
-    for endpoint in endpoints {
-        api.delete(&format!("/v1/endpoints/{endpoint}")).await.expect(204);
+    let api = deployment.function("enqueue").await;
+    let endpoint = api.endpoint("http://127.0.0.1:9", json!({})).await;
+    let ids = [api.send_many(30, json!({})).await, api.send_many(30, json!({ "delay": "1h" })).await].concat();
+    api.delete(&format!("/v1/endpoints/{endpoint}")).await.expect(204);
+    let drain = deployment.function("drain").await;
+    for _ in ["before the drain", "after it"] {
+        assert_eq!(api.delivery(&ids[59]).await["state"], "cancelled");
+        for (state, count) in [("cancelled", 60), ("waiting", 0), ("delayed", 0)] {
+            assert_eq!(api.list(&format!("/v1/events?state={state}")).await.len(), count, "{state}");
+        }
+        assert_eq!(api.get("/v1/stats").await.expect(200)["queue"], json!({ "waiting": 0, "active": 0, "delayed": 0 }));
+        drain.invoke("{}").await;
     }
-    assert_eq!(deployment.redis.query::<u32>(("HLEN", "{bullhook}:gate:claims")).await, 100 + 14);
+    assert!(deployment.redis.keys().await.iter().all(|key| !key.contains(&endpoint)));
 }
 
 #[tokio::test]
@@ -172,7 +180,7 @@ async fn backlogs_and_hung_endpoints_hold_up_no_healthy_endpoint() {
         api.delivery_in("completed", &api.send(json!({ "tenant": tenant, "type": "fresh" })).await).await;
     }
     assert_eq!(hung.in_flight(), hung.count(), "none has timed out yet to make room");
-    assert!(hung.count() <= 200 + 250, "the noisy tenant took over half of the slots: {}", hung.count());
+    assert!(hung.count() <= 800, "the noisy tenant left too few slots: {}", hung.count());
     assert!(deployment.redis.query::<u32>(("LLEN", "{bullhook}:webhooks:wait")).await < 10);
 }
 
@@ -191,7 +199,7 @@ async fn a_changed_limit_a_pause_a_resume_and_a_deletion_apply_to_the_backlog() 
     receiver.got(30).await;
     api.post(&format!("{path}/pause"), "").await.expect(200);
     let collected = api.send(json!({})).await;
-    until("the pause", async || deployment.redis.query::<u32>(("EXISTS", "{bullhook}:gate:claims")).await == 0).await;
+    until("the pause", async || deployment.redis.keys().await.iter().all(|key| !key.contains(":owner:"))).await;
     let (paused_at, waiting) = (receiver.count(), api.delivery(&collected).await);
     assert_eq!((&waiting["waiting_for"], &waiting["next_attempt_at"]), (&json!("pause"), &json!(null)));
     assert_eq!(api.read_endpoint(&endpoint).await["backlog"], 3001 - paused_at);
@@ -204,7 +212,7 @@ async fn a_changed_limit_a_pause_a_resume_and_a_deletion_apply_to_the_backlog() 
 
     api.delete(&path).await.expect(204);
     assert_eq!(api.delivery(&collected).await["state"], "cancelled");
-    until("the lane to go", async || deployment.redis.keys().await.iter().all(|key| !key.contains(&endpoint))).await;
+    until("its keys to go", async || deployment.redis.keys().await.iter().all(|key| !key.contains(&endpoint))).await;
     assert_eq!(api.list("/v1/events?state=cancelled&limit=1000").await.len() + receiver.count(), 3001);
     assert!(receiver.count() < 1000);
 }

@@ -46,7 +46,6 @@ async fn a_failing_event_is_retried_dies_and_is_replayed_to_success() {
 
     drain.invoke("{}").await;
     assert_eq!(enqueue.delivery(id).await["state"], "dead");
-    assert_eq!(deployment.redis.query::<u32>(("ZCARD", "{bullhook}:webhooks:failed")).await, 1);
 
     assert_eq!(
         replay.invoke(json!({ "all": true })).await,
@@ -64,7 +63,6 @@ async fn a_failing_event_is_retried_dies_and_is_replayed_to_success() {
         assert!(request.is_signed_by(&endpoint["secret"]));
     }
     assert!(enqueue.get(&format!("/v1/events/{id}")).await.text.contains(AWKWARD));
-    assert_eq!(deployment.redis.query::<u32>(("ZCARD", "{bullhook}:webhooks:failed")).await, 0);
 
     let lines = |service: &rig::Service| -> Vec<String> {
         let lines = service.process.logs().into_iter().filter(|line| line["job_id"].is_string());

@@ -11,16 +11,16 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 async fn no_wake_up_is_lost_as_a_shift_ends() {
     let deployment = Deployment::new().await;
     // A shift ends 1 to 1.4 s after its last job. Each namespace posts at other moments around then.
-    let race = async |lane: u64| {
+    let race = async |namespace: u64| {
         let (broker, receiver) = (Broker::start(), Receiver::ok());
-        let settings = broker.as_broker_of(&deployment).with("BULLHOOK_NAMESPACE", lane);
+        let settings = broker.as_broker_of(&deployment).with("BULLHOOK_NAMESPACE", namespace);
         let (api, deliver) = tokio::join!(settings.function("enqueue"), settings.function("deliver"));
         broker.push_to(&[&deliver]);
         api.endpoint(&receiver.url, json!({})).await;
         for round in 0..5 {
             api.send(json!({})).await;
             receiver.got(round + 1).await;
-            tokio::time::sleep(millis(1000 + 7 * (lane * 5 + round as u64))).await;
+            tokio::time::sleep(millis(1000 + 7 * (namespace * 5 + round as u64))).await;
         }
     };
     join_all((0..12).map(race)).await;
@@ -38,12 +38,17 @@ async fn a_backlog_scales_out_to_the_cap_and_a_throttled_one_does_not() {
     throttled.got(40).await;
     assert_eq!(broker.server.count(), 1);
 
-    let endpoint = api.fast_endpoint(&slow.url, json!({ "event_types": ["slow"], "concurrency": 1000 })).await;
-    api.send_many(2500, json!({ "type": "slow" })).await;
-    api.emptied(&endpoint).await;
-    // One shift gives an endpoint about 200 slots.
+    let settings = json!({ "event_types": ["slow"], "concurrency": 100 });
+    let endpoints = join_all((0..30).map(|_| api.fast_endpoint(&slow.url, settings.clone()))).await;
+    for _ in 0..8 {
+        api.send_many(50, json!({ "type": "slow" })).await;
+    }
+    for endpoint in &endpoints {
+        api.emptied(endpoint).await;
+    }
+    // One shift gives a tenant about 750 slots.
     let most = slow.received().iter().map(|request| request.in_flight).max().unwrap();
-    assert!((500..750).contains(&most), "{most}");
+    assert!((1600..2300).contains(&most), "{most}");
     until("the extra shifts to end", async || api.get("/v1/stats").await.expect(200)["shifts"] == 1).await;
 }
 
@@ -158,11 +163,13 @@ async fn a_load_that_needs_two_shifts_keeps_them() {
     let (api, deliver) = tokio::join!(settings.function("enqueue"), settings.function("deliver"));
     broker.push_to(&[&deliver]);
     let slow = Receiver::with(|_| Reply::status(200).after(millis(4000)));
-    api.fast_endpoint(&slow.url, json!({ "concurrency": 300 })).await;
-    api.send_many(1500, json!({})).await;
-    slow.got(300).await;
+    join_all((0..10).map(|_| api.fast_endpoint(&slow.url, json!({ "concurrency": 100 })))).await;
+    for _ in 0..3 {
+        api.send_many(200, json!({})).await;
+    }
+    until("two shifts", async || slow.in_flight() > 800).await;
     let once_scaled = broker.server.count();
-    slow.got(1000).await;
+    slow.got(4000).await;
     assert!(broker.server.count() <= once_scaled + 1, "{once_scaled}, then {}", broker.server.count());
 }
 
@@ -170,10 +177,10 @@ async fn a_load_that_needs_two_shifts_keeps_them() {
 async fn a_wake_up_that_is_not_wanted_never_counts_as_a_shift() {
     let deployment = Deployment::new().await;
     let deliver = deployment.function("deliver").await;
-    deployment.redis.query::<()>(("ZADD", "{bullhook}:shifts:roster", "+inf", "another")).await;
+    deployment.redis.query::<()>(("ZADD", "{bullhook}:shifts:heartbeats", "+inf", "another")).await;
     deliver.post("/", r#"{"wake":{}}"#).await.expect(204);
-    // Signing gives the roster a TTL.
-    assert_eq!(deployment.redis.query::<i64>(("TTL", "{bullhook}:shifts:roster")).await, -1);
+    // A heartbeat gives the key a TTL.
+    assert_eq!(deployment.redis.query::<i64>(("TTL", "{bullhook}:shifts:heartbeats")).await, -1);
 }
 
 #[tokio::test]

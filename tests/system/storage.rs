@@ -65,13 +65,13 @@ async fn a_full_redis_drops_history_then_refuses_the_largest_tenant_then_all_and
 #[tokio::test]
 async fn a_fan_out_waits_for_room_and_leaves_some_for_other_tenants() {
     const ENDPOINTS: usize = 30;
-    let deployment = Deployment::on(Redis::with("maxmemory 12mb\nmaxmemory-policy noeviction").await);
+    let deployment = Deployment::on(Redis::with("maxmemory 8mb\nmaxmemory-policy noeviction").await);
     let (api, receiver) = (deployment.serve().await, Receiver::ok().only_counting());
     let mut endpoints = Vec::new();
     for _ in 0..ENDPOINTS {
         endpoints.push(api.fast_endpoint(&receiver.url, json!({ "tenant": "wide", "status": "paused" })).await);
     }
-    let last = api.send_many(350, json!({ "tenant": "wide" })).await.pop().unwrap();
+    let last = api.send_many(1000, json!({ "tenant": "wide" })).await.pop().unwrap();
     until("Redis to run short", async || {
         api.get("/v1/stats").await.expect(200)["redis"]["memory_share"].as_f64() > Some(0.76)
     })
@@ -84,7 +84,7 @@ async fn a_fan_out_waits_for_room_and_leaves_some_for_other_tenants() {
     for endpoint in &endpoints {
         api.post(&format!("/v1/endpoints/{endpoint}/resume"), "").await.expect(200);
     }
-    receiver.got(350 * ENDPOINTS).await;
+    receiver.got(1000 * ENDPOINTS).await;
     assert!(!deployment.redis.query::<String>(("INFO", "errorstats")).await.contains("OOM"));
 }
 
@@ -105,10 +105,10 @@ async fn an_evicting_redis_a_newer_format_and_a_wrong_key_are_refused_with_the_f
     let wrong = deployment.with("BULLHOOK_ENCRYPTION_KEY", "x".repeat(32)).function("drain").await;
     wrong.post("/", "").await.expect_problem(503, "not in BULLHOOK_ENCRYPTION_KEY");
 
-    deployment.redis.query::<()>(("SET", "{bullhook}:format", 2)).await;
+    deployment.redis.query::<()>(("SET", "{bullhook}:format", 3)).await;
     let drain = deployment.function("drain").await;
-    drain.post("/", "").await.expect_problem(503, "format 2");
-    deployment.redis.query::<()>(("SET", "{bullhook}:format", 1)).await;
+    drain.post("/", "").await.expect_problem(503, "format 3");
+    deployment.redis.query::<()>(("SET", "{bullhook}:format", 2)).await;
     drain.invoke("").await;
     assert_eq!(column(&api.delivery(&event).await["attempts"], "status"), json!([200]));
 }
@@ -163,7 +163,12 @@ async fn beyond_baseline(redis: &Redis) -> Vec<String> {
         "upkeep",
         "totals",
         "samples",
-        "roster",
+        "heartbeats",
+        "load",
+        "sampled",
+        "changes",
+        "owners",
+        "delayed",
         "meta",
         "id",
         "events",
@@ -174,8 +179,14 @@ async fn beyond_baseline(redis: &Redis) -> Vec<String> {
         "called",
         "processors",
     ];
+    // A resident worker keeps one job open, as its lease.
+    let leases: Vec<String> = redis.query(("LRANGE", "{bullhook}:webhooks:active", 0, -1)).await;
     let is_fixed = |key: &str| {
-        key != "{bullhook}:events" && !key.contains(":tenant:") && fixed.contains(&key.rsplit(':').next().unwrap())
+        key == "{bullhook}:webhooks:active"
+            || leases.iter().any(|lease| key.contains(&format!(":webhooks:{lease}")))
+            || key != "{bullhook}:events"
+                && !key.contains(":tenant:")
+                && fixed.contains(&key.rsplit(':').next().unwrap())
     };
     redis.keys().await.into_iter().filter(|key| !is_fixed(key)).collect()
 }
@@ -254,9 +265,13 @@ async fn data_written_in_format_1_opens_and_is_delivered() {
     let deployment = deployment.set("BULLHOOK_RETENTION", "365d");
     let (api, deliver) = tokio::join!(deployment.function("enqueue"), deployment.function("deliver"));
     let endpoint = text(&fixture["endpoint"]["id"]);
-    api.patch(&format!("/v1/endpoints/{endpoint}"), json!({ "url": receiver.url, "status": "active" }))
-        .await
-        .expect(200);
+    assert_eq!(api.read_endpoint(endpoint).await["headers"], json!({ "x-shop": "***" }));
+    api.patch(
+        &format!("/v1/endpoints/{endpoint}"),
+        json!({ "url": receiver.url, "status": "active", "headers": { "x-shop": "17" } }),
+    )
+    .await
+    .expect(200);
     assert_eq!(api.post("/v1/dead-letters/replay", json!({ "all": true })).await.expect(200)["replayed"], 1);
     deliver.post("/", &fixture["broker_message"]).await.expect(204);
 

@@ -59,7 +59,7 @@ struct Token {
     responses((status = 200, description = "The tenant", body = TenantSettings)),
 )]
 async fn get_tenant(api: State, _: Operator, Id(id): Id<Tenant>) -> Result<Json<TenantSettings>> {
-    Ok(Json(TenantSettings { rate_limit: api.app.webhooks.pacer.tenant_limit(&id).await?.map(Rate), id }))
+    Ok(Json(TenantSettings { rate_limit: api.app.webhooks.tenant_limit(&id).await?.map(|limit| Rate(limit.rate)), id }))
 }
 
 /// Sets a tenant's limit. It applies to its backlog too.
@@ -69,7 +69,7 @@ async fn get_tenant(api: State, _: Operator, Id(id): Id<Tenant>) -> Result<Json<
 )]
 async fn put_tenant(api: State, _: Operator, Id(id): Id<Tenant>, body: Body) -> Result<Json<TenantSettings>> {
     let rate = body.parse::<TenantLimits>()?.rate_limit.map(check_rate).transpose()?;
-    api.app.webhooks.pacer.limit_tenant(&id, rate).await?;
+    api.app.webhooks.limit_tenant(&id, rate).await?;
     Ok(Json(TenantSettings { id, rate_limit: rate.map(Rate) }))
 }
 

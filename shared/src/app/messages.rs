@@ -36,6 +36,7 @@ enum Content<'a> {
 impl App {
     /// Stores the messages' requests, and then works a shift.
     pub(crate) async fn deliver(&self, messages: &[Message], deadline: Instant) -> Vec<Receipt> {
+        let _ = self.backend.store.await_migration(deadline).await;
         let receipts = join_all(messages.iter().map(|message| self.receive(message))).await;
         // A wake-up is a hint, so no fault of the shift's fails a message.
         if receipts.contains(&Receipt::Forget) || receipts.is_empty() {

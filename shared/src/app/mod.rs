@@ -51,8 +51,7 @@ impl App {
         let upkeep = Arc::new(Upkeep::new(backend.clone(), webhooks.clone(), jobs.clone(), schedules.clone()));
         let dead_letters = DeadLetters::new(backend.clone(), webhooks.clone(), jobs.clone(), upkeep.clone());
         let job_queues = jobs.processors().map(|(name, _)| jobs::queue_of(&backend, &name));
-        let monitor =
-            Monitor::new(backend.clone(), [webhooks.pacer.queue.clone()].into_iter().chain(job_queues).collect());
+        let monitor = Monitor::new(backend.clone(), job_queues.collect());
         Ok(Arc::new(Self {
             backend,
             webhooks,
@@ -96,7 +95,7 @@ impl App {
     /// Cancels a job that is waiting or delayed.
     pub async fn cancel_job(&self, id: &RecordId) -> Result<()> {
         self.jobs.cancel(id).await?;
-        self.upkeep.clear_litter().await.map(drop)
+        self.upkeep.remove_stale_jobs().await.map(drop)
     }
 
     /// Creates an endpoint, or updates the one that has its external id. The answer holds its secret.
@@ -106,6 +105,7 @@ impl App {
 
     /// Puts dead letters back to pending, for as long as the deadline allows.
     pub async fn replay(&self, request: &Replay, deadline: Instant) -> Result<Replayed> {
+        self.backend.store.await_migration(deadline).await?;
         if request.is_for_broker()? {
             Box::pin(self.redrive(request.dry_run, deadline)).await
         } else {

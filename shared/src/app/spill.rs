@@ -91,7 +91,10 @@ mod tests {
                 edited[random.random_range(0..packed.len())] = random.random();
             }
             match open(app.vault(), &STANDARD.encode(app.vault().seal(SEALED_UNDER, &edited))) {
-                Ok(requests) => read += requests.iter().map(Accepted::header_now).filter(|now| now.delay >= 0).count(),
+                Ok(requests) => {
+                    read +=
+                        requests.iter().map(|request| request.packed_header(None)).filter(|now| now.delay >= 0).count()
+                }
                 Err(refusal) => assert!(matches!(refusal, Error::Unreadable(_))),
             }
         }

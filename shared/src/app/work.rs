@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use super::App;
 use crate::{
     error::{Error, Result},
-    shift::{self, ShiftReport, Trigger, Workplace},
+    shift::{self, Context, ShiftReport, Trigger},
     time::MINUTE,
 };
 
@@ -16,14 +16,15 @@ const UPKEEP_EVERY: Duration = Duration::from_secs(2);
 impl App {
     /// Does the upkeep, and works until nothing is due or the deadline is near.
     pub async fn drain(&self, deadline: Instant) -> Result<ShiftReport> {
+        self.backend.store.await_migration(deadline).await?;
         // First what can make work due, so that this shift sees it.
-        let mended = match Box::pin(self.upkeep.mend()).await {
+        let reconciled = match Box::pin(self.upkeep.reconcile()).await {
             Err(outage @ Error::Unavailable(_)) => return Err(outage),
-            mended => mended,
+            reconciled => reconciled,
         };
-        let tidying = self.record_and_tidy(true, Instant::now() + (deadline - Instant::now()) / 2);
-        let (report, tidied) = tokio::join!(self.shift(Trigger::Drain { deadline }), Box::pin(tidying));
-        mended.and(tidied).and(report)
+        let pruning = self.record_and_prune(true, Instant::now() + (deadline - Instant::now()) / 2);
+        let (report, pruned) = tokio::join!(self.shift(Trigger::Drain { deadline }), Box::pin(pruning));
+        reconciled.and(pruned).and(report)
     }
 
     /// Works, and does the upkeep, until [`App::stop`].
@@ -32,14 +33,13 @@ impl App {
     }
 
     pub(super) async fn shift(&self, trigger: Trigger) -> Result<ShiftReport> {
-        let workplace = Workplace { backend: &self.backend, webhooks: &self.webhooks, stopping: &self.stopping };
-        let plans =
-            [self.webhooks.courier.plan(), self.schedules.plan()].into_iter().chain(self.jobs.plans()).collect();
+        let context = Context { backend: &self.backend, webhooks: &self.webhooks, stopping: &self.stopping };
+        let plans = [self.schedules.plan()].into_iter().chain(self.jobs.plans()).collect();
         let report = tokio::select! {
-            report = Box::pin(shift::work(&workplace, plans, trigger)) => report,
+            report = Box::pin(shift::work(&context, plans, trigger)) => report,
             never = Box::pin(self.keep_up(trigger == Trigger::Resident)) => match never {},
         };
-        self.webhooks.courier.close_idle();
+        self.webhooks.close_idle();
         self.jobs.close_idle();
         report
     }
@@ -55,8 +55,8 @@ impl App {
             } else {
                 sleep(UPKEEP_EVERY).await;
             }
-            let mended = self.upkeep.mend().await;
-            match mended.and(self.record_and_tidy(is_heartbeat, Instant::now() + UPKEEP_EVERY).await) {
+            let reconciled = self.upkeep.reconcile().await;
+            match reconciled.and(self.record_and_prune(is_heartbeat, Instant::now() + UPKEEP_EVERY).await) {
                 // The shift itself reports an outage.
                 Ok(()) | Err(Error::Unavailable(_)) => {}
                 Err(cause) => tracing::warn!(%cause, "upkeep failed"),
@@ -65,8 +65,8 @@ impl App {
     }
 
     /// A fault in one does not stop the other.
-    async fn record_and_tidy(&self, is_heartbeat: bool, deadline: Instant) -> Result<()> {
+    async fn record_and_prune(&self, is_heartbeat: bool, deadline: Instant) -> Result<()> {
         let recorded = self.monitor.record(is_heartbeat).await;
-        recorded.and(self.upkeep.tidy(deadline).await)
+        recorded.and(self.upkeep.prune(deadline).await)
     }
 }

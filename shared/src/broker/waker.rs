@@ -2,10 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
+use serde::Serialize;
+
 use super::Broker;
 use crate::{
     error::Error,
-    store::{Script, Store},
+    store::{Script, Store, script},
     time::{MINUTE, Timestamp},
 };
 
@@ -16,11 +18,24 @@ const EARLY: Duration = Duration::from_millis(500);
 /// SQS delays no message for longer. The shift that it starts sets the next timer.
 const LONGEST_TIMER: Duration = Duration::from_secs(15 * MINUTE.as_secs());
 
-/// Whoever rings is kept waiting, and may be a shift that must sign the roster again within 3 s.
+/// Whoever rings is kept waiting, and may be a shift that must give its next heartbeat within 3 s.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-static CALL: Script = Script::new(&[], include_str!("lua/call.lua"));
-static ARM: Script = Script::new(&[], include_str!("lua/arm.lua"));
+/// Takes the right to call a shift, unless enough are on. The shift clears it when it starts, and it runs out if none does.
+#[derive(Serialize)]
+struct Call {
+    enough: u32,
+}
+script!(Call => bool, include_str!("call.lua"));
+
+/// Takes the right to set a timer, unless one is set that rings in time.
+#[derive(Serialize)]
+struct Arm {
+    /// The key ends before its timer rings, or the shift that it starts could take it for a timer still to come.
+    lifetime_ms: u64,
+    good_within_ms: u64,
+}
+script!(Arm => bool, include_str!("arm.lua"));
 
 pub(crate) struct Waker {
     store: Arc<Store>,
@@ -43,7 +58,7 @@ impl Waker {
 
     /// Calls one more shift, unless this many are on.
     pub async fn call_up_to(&self, shifts: u32) {
-        self.ring(&CALL, &[shifts.into()], self.store.keys.shift_called(), Duration::ZERO).await;
+        self.ring(Call { enough: shifts }, self.store.keys.shift_called(), Duration::ZERO).await;
     }
 
     /// Never rings at once, so that a shift that can do nothing does not call itself in a tight loop.
@@ -51,18 +66,18 @@ impl Waker {
         let Some(due) = due else { return };
         let at_latest = (due - EARLY).since(Timestamp::now());
         let after = Duration::from_secs(at_latest.min(LONGEST_TIMER).as_secs().max(1));
-        let millis = [after, at_latest].map(|wait| wait.as_millis() as u64);
-        self.ring(&ARM, &millis, self.store.keys.shift_timer(), after).await;
+        let [lifetime_ms, good_within_ms] = [after, after.max(at_latest)].map(|wait| (wait - EARLY).as_millis() as u64);
+        self.ring(Arm { lifetime_ms, good_within_ms }, self.store.keys.shift_timer(), after).await;
     }
 
-    async fn ring(&self, claim: &'static Script, arguments: &[u64], lease: String, after: Duration) {
+    async fn ring(&self, claim: impl Script<Reply = bool>, lease: String, after: Duration) {
         let Some(broker) = &self.broker else { return };
         let wake = async || {
             let late = |_| Err(Error::Unavailable("the broker did not answer in time".into()));
             tokio::time::timeout(PATIENCE, broker.wake(after)).await.unwrap_or_else(late)
         };
         let ring = async {
-            if self.store.call(claim).arg(arguments).run().await?
+            if self.store.run(&claim).await?
                 && let Err(cause) = wake().await
             {
                 self.store.query::<()>(&redis::Cmd::del(lease)).await?;

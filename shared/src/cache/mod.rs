@@ -4,9 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{backend::Backend, error::Result, store::Script};
-
-static FILL: Script = Script::new(&[], include_str!("fill.lua"));
+use crate::{backend::Backend, error::Result, store::Place};
 
 /// Values that are kept for a time, and loaded from their source when they are not there or Redis is down.
 #[derive(Clone)]
@@ -33,9 +31,8 @@ impl Cache {
             tracing::warn!("value not cached: it cannot be written as JSON");
             return Ok(value);
         };
-        let mut fill = store.call(&FILL);
-        fill.arg((store.keys.cache(key), seen, vault.seal(key, &json), ttl.as_millis().max(1) as u64));
-        if let Err(cause) = fill.run::<()>().await {
+        let place = Place { key: store.keys.cache(key), field: String::new(), name: key.into() };
+        if let Err(cause) = store.swap_for(Some(ttl), &[(&place, &seen, &vault.seal(key, &json))]).await {
             tracing::warn!(%cause, "value not cached");
         }
         Ok(value)

@@ -8,7 +8,7 @@ use url::Url;
 use super::{ProcessorSettings, Settings, processor::DEFAULT_TIMEOUT};
 use crate::{
     error::{Error, Result},
-    id::Lane,
+    id::Target,
     time::Span,
 };
 
@@ -92,7 +92,7 @@ fn check_name(name: &str) -> Result<(), String> {
     if name.contains('/') {
         Ok(())
     } else {
-        name.parse::<Lane>().map(drop).map_err(|cause| format!("the processor's name {name}: {cause}"))
+        name.parse::<Target>().map(drop).map_err(|cause| format!("the processor's name {name}: {cause}"))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Deliveries and jobs that are out of attempts. Each stays, in BullMQ's failed set too, until it is replayed or deleted.
+//! Deliveries and jobs that are out of attempts. Each stays until it is replayed or deleted.
 
 mod replay;
 
@@ -12,15 +12,13 @@ pub use self::replay::Replay;
 use crate::{
     backend::Backend,
     error::{Error, Result},
-    id::{DeliveryId, EndpointId, Kind, Lane, RecordId, Tenant},
+    id::{DeliveryId, EndpointId, Kind, RecordId, Target, Tenant},
     jobs::Jobs,
-    store::{Attempt, Cursor, Keys, Page, Record, Script, State, Window},
+    store::{Attempt, Cursor, Keys, Page, Parts, Record, State, Window},
     time::Timestamp,
     upkeep::Upkeep,
     webhooks::Webhooks,
 };
-
-static DISCARD: Script = Script::new(&[], include_str!("discard.lua"));
 
 /// A delivery or a job that is out of attempts.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -59,7 +57,7 @@ pub struct DeadLetter {
 pub(crate) struct DeadLetterQuery {
     pub tenant: Option<Tenant>,
     pub endpoint_id: Option<EndpointId>,
-    pub processor: Option<Lane>,
+    pub processor: Option<Target>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
     #[param(value_type = Option<String>)]
@@ -78,7 +76,7 @@ pub(crate) struct DeadLetters {
 
 struct Filter {
     tenant: Option<Tenant>,
-    lane: Option<Lane>,
+    target: Option<Target>,
     kind: Option<Kind>,
 }
 
@@ -87,13 +85,13 @@ impl Filter {
         owner: Option<&Tenant>,
         tenant: &Option<Tenant>,
         endpoint: &Option<EndpointId>,
-        processor: &Option<Lane>,
+        processor: &Option<Target>,
     ) -> Result<Self> {
         if endpoint.is_some() && processor.is_some() {
             return Err(Error::invalid("processor", "a dead letter has a processor or an endpoint_id, never both"));
         }
-        let lane = endpoint.as_ref().map(EndpointId::lane).or_else(|| processor.clone());
-        Ok(Self { tenant: Tenant::within(owner, tenant.clone())?, lane, kind: owner.map(|_| Kind::Event) })
+        let target = endpoint.as_ref().map(EndpointId::target).or_else(|| processor.clone());
+        Ok(Self { tenant: Tenant::within(owner, tenant.clone())?, target, kind: owner.map(|_| Kind::Event) })
     }
 
     /// Its tenant's dead letters, or everyone's.
@@ -111,7 +109,7 @@ impl DeadLetters {
         let filter = Filter::new(owner, &query.tenant, &query.endpoint_id, &query.processor)?;
         let window = Window::new(query.since, query.until, query.cursor, query.limit)?;
         let Page { data: ids, next_cursor } = self.page(&filter, &window).await?;
-        let excerpts = self.backend.store.excerpts(&ids).await?;
+        let excerpts = self.backend.store.excerpts(&ids, Parts::LAST_ATTEMPT).await?;
         let letters = excerpts.iter().filter_map(|record| self.describe(record, record.deliveries.keys().next()?));
         Ok(Page { data: letters.collect::<Result<_>>()?, next_cursor })
     }
@@ -119,16 +117,16 @@ impl DeadLetters {
     pub async fn get(&self, owner: Option<&Tenant>, id: &str) -> Result<DeadLetter> {
         let delivery = self.find_one(owner, id).await?;
         let mut record = self.backend.store.record(&delivery.record, delivery.record.kind(), owner).await?;
-        let letter = self.describe(&record, &delivery.lane).ok_or_else(|| missing(id))??;
+        let letter = self.describe(&record, &delivery.target).ok_or_else(|| missing(id))??;
         Ok(DeadLetter { payload: Some(record.body(&self.backend.vault)?), ..letter })
     }
 
     pub async fn delete(&self, owner: Option<&Tenant>, id: &str) -> Result<()> {
         let delivery = self.find_one(owner, id).await?;
-        if !self.backend.store.call(&DISCARD).arg((&delivery.record, &delivery.lane)).run::<bool>().await? {
+        if self.backend.store.cancel(&delivery, &[State::Dead]).await? != Some(State::Dead) {
             return Err(missing(id));
         }
-        self.upkeep.clear_litter().await.map(drop)
+        self.upkeep.remove_stale_jobs().await.map(drop)
     }
 
     async fn find_one(&self, owner: Option<&Tenant>, id: &str) -> Result<DeliveryId> {
@@ -144,9 +142,9 @@ impl DeadLetters {
         for name in names {
             match name {
                 Name::Delivery(id) => ids.push(id.clone()),
-                Name::Record(id) => {
-                    ids.extend(store.lanes(id).await?.into_iter().map(|lane| DeliveryId { record: id.clone(), lane }))
-                }
+                Name::Record(id) => ids.extend(
+                    store.targets(id).await?.into_iter().map(|target| DeliveryId { record: id.clone(), target }),
+                ),
             }
         }
         let mut seen = HashSet::new();
@@ -161,8 +159,8 @@ impl DeadLetters {
             let Page { data, next_cursor } = store.page(index, window).await?;
             Ok(Page { data: self.keep_members(&tenants, filter, data).await?, next_cursor })
         };
-        let Some(lane) = &filter.lane else { return page_of(&tenants).await };
-        let page = page_of(&keys.lane_dead(lane)).await?;
+        let Some(target) = &filter.target else { return page_of(&tenants).await };
+        let page = page_of(&keys.target_dead(target)).await?;
         // A token may name another tenant's endpoint, and a cursor would tell when that one's deliveries died.
         let may_be_anothers = filter.kind.is_some() && page.data.is_empty() && page.next_cursor.is_some();
         if may_be_anothers { page_of(&tenants).await } else { Ok(page) }
@@ -171,7 +169,7 @@ impl DeadLetters {
     async fn keep_members(&self, index: &str, filter: &Filter, mut ids: Vec<DeliveryId>) -> Result<Vec<DeliveryId>> {
         ids.retain(|id| {
             filter.kind.is_none_or(|kind| kind == id.record.kind())
-                && filter.lane.as_ref().is_none_or(|lane| *lane == id.lane)
+                && filter.target.as_ref().is_none_or(|target| *target == id.target)
         });
         if ids.is_empty() {
             return Ok(ids);
@@ -182,19 +180,19 @@ impl DeadLetters {
     }
 
     /// Nothing if it is no longer dead.
-    fn describe(&self, record: &Record, lane: &Lane) -> Option<Result<DeadLetter>> {
-        let delivery = record.deliveries.get(lane).filter(|delivery| delivery.state == State::Dead)?;
+    fn describe(&self, record: &Record, target: &Target) -> Option<Result<DeadLetter>> {
+        let delivery = record.deliveries.get(target).filter(|delivery| delivery.state == State::Dead)?;
         let is_event = record.id.kind() == Kind::Event;
         Some(delivery.attempts(&record.id, &self.backend.vault).map(|attempts| DeadLetter {
-            id: public_id(&DeliveryId { record: record.id.clone(), lane: lane.clone() }),
+            id: public_id(&DeliveryId { record: record.id.clone(), target: target.clone() }),
             event_id: is_event.then(|| record.id.clone()),
-            endpoint_id: lane.endpoint().filter(|_| is_event),
+            endpoint_id: target.endpoint().filter(|_| is_event),
             event_type: is_event.then(|| record.header.type_name.clone()),
             processor: (!is_event).then(|| record.header.type_name.clone()),
             tenant: record.header.tenant.clone(),
-            dead_at: delivery.place,
-            reason: delivery.cause.clone(),
-            attempts_made: delivery.attempts_made,
+            dead_at: delivery.due,
+            reason: delivery.progress.cause.clone(),
+            attempts_made: delivery.progress.attempts_made,
             attempts,
             payload: None,
         }))

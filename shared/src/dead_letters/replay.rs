@@ -10,10 +10,10 @@ use super::{DeadLetters, Filter, Name};
 use crate::{
     bulk::{Progress, ReplayCursor, Replayed, check_ids},
     error::{Error, Result},
-    id::{DeliveryId, EndpointId, Kind, Lane, Tenant},
+    id::{DeliveryId, EndpointId, Kind, Target, Tenant},
     store::{Page, Window},
     time::Timestamp,
-    webhooks::Rerun,
+    webhooks::Mode,
 };
 
 /// Which dead letters to replay: by id, by filters, or all. Those given must all hold.
@@ -25,7 +25,7 @@ pub struct Replay {
     ids: Option<Vec<Name>>,
     tenant: Option<Tenant>,
     endpoint_id: Option<EndpointId>,
-    processor: Option<Lane>,
+    processor: Option<Target>,
     /// Those that died at this time or later.
     since: Option<Timestamp>,
     /// Those that died at this time or earlier.
@@ -76,9 +76,9 @@ impl DeadLetters {
             let found: HashSet<_> =
                 dead.iter().flat_map(|id| [Name::Delivery(id.clone()), Name::Record(id.record.clone())]).collect();
             let unmatched = names.iter().filter(|name| !found.contains(name)).map(Name::to_string).collect();
-            return Ok(Replayed { unmatched, ..self.revive(&dead, *dry_run).await? });
+            return Ok(Replayed { unmatched, ..self.requeue(&dead, *dry_run).await? });
         }
-        if !(*all || has_times || tenant.is_some() || filter.lane.is_some()) {
+        if !(*all || has_times || tenant.is_some() || filter.target.is_some()) {
             return Err(Error::invalid(
                 "body",
                 "say what to replay: ids, a filter such as tenant or since, or all: true",
@@ -92,7 +92,7 @@ impl DeadLetters {
         let mut progress = Progress::start(&self.backend.store, *since, *until, *cursor, deadline).await?;
         while let Some(window) = progress.next_window() {
             let Page { data, next_cursor } = self.page(&filter, &window).await?;
-            progress.advance(self.revive(&data, *dry_run).await?, next_cursor);
+            progress.advance(self.requeue(&data, *dry_run).await?, next_cursor);
         }
         Ok(progress.finish())
     }
@@ -101,22 +101,26 @@ impl DeadLetters {
     fn exact_index(&self, filter: &Filter) -> Option<String> {
         let keys = &self.backend.store.keys;
         match filter {
-            Filter { tenant: None, lane: None, kind: None } => Some(keys.dead()),
-            Filter { tenant: Some(tenant), lane: None, kind: None } => Some(keys.tenant_dead(tenant)),
-            Filter { tenant: None, lane: Some(lane), kind: None } => Some(keys.lane_dead(lane)),
+            Filter { tenant: None, target: None, kind: None } => Some(keys.dead()),
+            Filter { tenant: Some(tenant), target: None, kind: None } => Some(keys.tenant_dead(tenant)),
+            Filter { tenant: None, target: Some(target), kind: None } => Some(keys.target_dead(target)),
             _ => None,
         }
     }
 
-    async fn revive(&self, dead: &[DeliveryId], dry_run: bool) -> Result<Replayed> {
+    async fn requeue(&self, dead: &[DeliveryId], dry_run: bool) -> Result<Replayed> {
         let mut done = Replayed { matched: dead.len(), ..Replayed::default() };
         if dry_run {
             return Ok(done);
         }
         for page in dead.chunks(500) {
-            let (jobs, events): (Vec<_>, Vec<_>) = page.iter().cloned().partition(|id| id.record.kind() == Kind::Job);
-            done.replayed += self.webhooks.pacer.rerun(Rerun::Replay, &events).await? + self.jobs.replay(&jobs).await?;
-            self.upkeep.clear_litter().await?;
+            let mut runs = self.webhooks.requeue(Mode::Replay, page).await?;
+            done.replayed += runs.len();
+            runs.retain(|run| run.delivery.record.kind() == Kind::Job);
+            if !runs.is_empty() {
+                self.jobs.queue_stored(&runs).await?;
+                self.upkeep.remove_stale_jobs().await?;
+            }
         }
         Ok(done)
     }

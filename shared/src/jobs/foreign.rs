@@ -16,7 +16,7 @@ use crate::{
     config::ProcessorSettings,
     error::Result,
     id::Tenant,
-    queue::{ActiveJob, ForeignJob, QueueName, Verdict, WorkerPlan},
+    queue::{ActiveJob, ForeignJob, JobEnd, QueueName, WorkerPlan},
     store::persist,
     telemetry::JobLog,
     time::{Timestamp, YEAR},
@@ -54,19 +54,19 @@ pub(super) fn plan(backend: &Arc<Backend>, registry: &Arc<Registry>, (prefix, na
     WorkerPlan::new(queue, SLOTS_PER_SHIFT.min(concurrency as usize), longest, handle).foreign()
 }
 
-async fn handle(backend: &Backend, registry: &Registry, queue: &QueueName, job: ActiveJob) -> Result<Verdict> {
+async fn handle(backend: &Backend, registry: &Registry, queue: &QueueName, job: ActiveJob) -> Result<JobEnd> {
     // Processors drop repeats by this id, and BullMQ's own can be used again once its job is gone.
     let id = format!("{}-{queue}-{}-{}", queue.prefix, job.id(), job.added_at());
     let (tenant, attempt) = (Tenant::default(), job.attempts_made() + 1);
     let log = JobLog { id: &id, kind: job.name(), tenant: &tenant, endpoint: None, attempt, trace: None };
     let fail = |code, reason: String| {
         log.dead(code);
-        Ok(Verdict::Fail(reason))
+        Ok(JobEnd::Fail(reason))
     };
     let (data, options) = match persist(|| backend.queues.stored(queue, &job)).await? {
         ForeignJob::Readable { data, options } => (data, options),
-        ForeignJob::Void => return Ok(Verdict::Complete),
-        ForeignJob::NotYet => return Ok(Verdict::HandBack),
+        ForeignJob::Void => return Ok(JobEnd::Complete),
+        ForeignJob::NotYet => return Ok(JobEnd::HandBack),
         ForeignJob::Unreadable(cause) => {
             return fail("unreadable", format!("Bullhook cannot read this job's options: {cause}"));
         }
@@ -84,19 +84,19 @@ async fn handle(backend: &Backend, registry: &Registry, queue: &QueueName, job: 
         );
     };
 
-    let Some(_slot) = job.before_last_call(runner.slots.acquire()).await else { return Ok(Verdict::HandBack) };
+    let Some(_slot) = job.while_taking_work(runner.slots.acquire()).await else { return Ok(JobEnd::HandBack) };
     log.started();
     let work = Job { id: id.clone(), name: job.name().into(), tenant: tenant.clone(), user: None, attempt, arguments };
-    let Some(ran) = job.in_time(runner.run(work, None)).await.transpose()? else { return Ok(Verdict::HandBack) };
+    let Some(ran) = job.in_time(runner.run(work, None)).await.transpose()? else { return Ok(JobEnd::HandBack) };
     let (failure, may_retry) = match ran.ending {
         Ending::Done { result, .. } => {
             log.completed(ran.duration);
             let as_value = |result: Box<RawValue>| result.get().parse().unwrap_or_else(|_| Value::from(result.get()));
-            return Ok(Verdict::Return(result.map_or(RESULT_NOT_KEPT.into(), as_value)));
+            return Ok(JobEnd::Return(result.map_or(RESULT_NOT_KEPT.into(), as_value)));
         }
         Ending::Snooze(wait) => {
             log.snoozed(wait);
-            return job.postpone(Timestamp::now() + wait).await.map(|()| Verdict::Leave);
+            return job.postpone(Timestamp::now() + wait).await.map(|()| JobEnd::Leave);
         }
         Ending::Failed { failure, may_retry, .. } => (failure, may_retry),
     };
@@ -114,7 +114,7 @@ async fn handle(backend: &Backend, registry: &Registry, queue: &QueueName, job: 
     };
     backend.queues.spend_attempt(queue, &job, &failure.reason).await?;
     log.retrying(wait);
-    job.postpone(Timestamp::now() + wait).await.map(|()| Verdict::Leave)
+    job.postpone(Timestamp::now() + wait).await.map(|()| JobEnd::Leave)
 }
 
 impl ForeignBackoff {

@@ -4,47 +4,35 @@ use std::sync::Arc;
 
 use super::{
     Job,
+    claims::{Claims, Ended, Start, StartReply},
     job::Terms,
     job_log, queue_of,
     runner::{Ending, Ran, Runner},
 };
 use crate::{
     backend::Backend,
-    booth::{self, Answer, Booth, Report, Ticket},
     error::Result,
-    id::{Lane, RunId},
-    queue::{ActiveJob, QueueName, Verdict, WorkerPlan},
-    store::{Script, Snapshot, State},
+    id::{RunId, Target},
+    queue::{ActiveJob, JobEnd, QueueName, WorkerPlan},
+    store::{Outcome, Snapshot, State},
+    telemetry::{JobLog, TraceParent},
     time::Timestamp,
 };
 
 /// A processor that may run more at once than this gets further shifts.
 pub(super) const SLOTS_PER_SHIFT: usize = 100;
 
-const MODULES: &[crate::store::Module] = &[
-    ("desk", include_str!("lua/desk.lua")),
-    ("start", include_str!("lua/start.lua")),
-    ("settle", include_str!("lua/settle.lua")),
-    ("keep", include_str!("lua/keep.lua")),
-];
-static BOOTH: Script = Script::new(&[MODULES], booth::LUA);
-
 pub(super) struct Handler {
     backend: Arc<Backend>,
     queue: QueueName,
     runner: Arc<Runner>,
-    booth: Booth,
+    claims: Claims,
 }
 
 impl Handler {
-    pub fn new(backend: &Arc<Backend>, name: Lane, runner: Arc<Runner>) -> Arc<Self> {
-        let keep = serde_json::json!({
-            "keep_completed": runner.settings.keep_completed,
-            "keep_failed": runner.settings.keep_failed,
-            "retention": backend.config.retention.as_secs() + 1,
-        });
-        let booth = Booth::new(backend.clone(), &BOOTH, keep);
-        Arc::new(Self { queue: queue_of(backend, &name), backend: backend.clone(), runner, booth })
+    pub fn new(backend: &Arc<Backend>, name: Target, runner: Arc<Runner>) -> Arc<Self> {
+        let (queue, claims) = (queue_of(backend, &name), Claims::new(backend.clone(), name, &runner.settings));
+        Arc::new(Self { backend: backend.clone(), queue, runner, claims })
     }
 
     pub fn plan(self: &Arc<Self>) -> WorkerPlan {
@@ -55,112 +43,124 @@ impl Handler {
         plan.limited_to(settings.concurrency).keeping(settings.keep_completed.unwrap_or_default())
     }
 
-    async fn handle(self: Arc<Self>, job: ActiveJob) -> Result<Verdict> {
-        let Ok(run) = job.id().parse::<RunId>() else { return Ok(Verdict::Fail("not_added_through_bullhook".into())) };
-        let (mut ticket, mut _quarantine) = (Ticket::for_job(&job), None);
+    async fn handle(self: Arc<Self>, job: ActiveJob) -> Result<JobEnd> {
+        let Ok(run) = job.id().parse::<RunId>() else { return Ok(JobEnd::Fail("not_added_through_bullhook".into())) };
+        let (mut start, mut _alone) = (Start::new(&job, &run), None);
         loop {
-            let (answer, Some(mut record)) = self.booth.ask(&ticket, Some(&run)).await? else {
-                return Ok(Verdict::Complete);
-            };
-            match answer {
-                Answer::Send(_) => {
-                    if let Some(verdict) = self.attempt(&job, &run, &ticket, &mut record).await? {
-                        return Ok(verdict);
+            match self.claims.start(&start).await? {
+                StartReply::Claimed(record) => {
+                    if let Some(end) = self.attempt(&job, &start, *record).await? {
+                        return Ok(end);
                     }
                 }
-                Answer::Suspect => {
-                    let entry = self.backend.quarantine.enter(&run.delivery.lane, self.runner.engine.quarantine());
-                    let Some(alone) = job.in_time(entry).await else {
-                        return Ok(Verdict::HandBack);
-                    };
-                    (_quarantine, ticket.is_alone) = (Some(alone), true);
+                StartReply::Suspect => {
+                    let entry = self.backend.quarantine.enter(&run.delivery.target, self.runner.engine.quarantine());
+                    let Some(alone) = job.in_time(entry).await else { return Ok(JobEnd::HandBack) };
+                    (_alone, start.is_alone) = (Some(alone), true);
                 }
-                Answer::Buried => {
-                    job_log(run.delivery.record.as_str(), &record.header, record.attempt(), record.trace.as_ref())
-                        .dead(&record.delivery.cause);
-                    return Ok(Verdict::Fail(record.delivery.cause));
+                StartReply::Crashed(dead) => {
+                    let (id, kind) = (run.delivery.record.as_str(), run.delivery.target.as_str());
+                    let trace = TraceParent::parse(&dead.trace);
+                    JobLog {
+                        id,
+                        kind,
+                        tenant: &dead.tenant,
+                        endpoint: None,
+                        attempt: dead.attempt,
+                        trace: trace.as_ref(),
+                    }
+                    .dead(&dead.cause);
+                    return Ok(JobEnd::Fail(dead.cause));
                 }
-                Answer::Dead => return Ok(Verdict::Fail(record.delivery.cause)),
-                Answer::Superseded => return Ok(Verdict::Leave),
-                Answer::Finished | Answer::Cancelled => return Ok(Verdict::Complete),
-                Answer::Wait(_) | Answer::Noted | Answer::Park => unreachable!("jobs do not pass the gate"),
+                StartReply::Dead(cause) => return Ok(JobEnd::Fail(cause)),
+                StartReply::Superseded => return Ok(JobEnd::Leave),
+                StartReply::Finished => return Ok(JobEnd::Complete),
             }
         }
     }
 
-    /// `None` if the report came too late to count.
-    async fn attempt(
-        &self,
-        job: &ActiveJob,
-        run: &RunId,
-        ticket: &Ticket,
-        record: &mut Snapshot,
-    ) -> Result<Option<Verdict>> {
-        let (id, terms) = (&run.delivery.record, Terms::of(&record.header)?);
-        let ran = job.in_time(self.run(run, record, &terms)).await;
-        let log = job_log(id.as_str(), &record.header, record.attempt(), record.trace.as_ref());
-        let plain = |state| Report::plain(ticket, record, state);
-        if !matches!(ran, Some(Ok(_))) {
-            self.booth.tell(&Arc::new(plain(State::Waiting))).await?;
-        }
-        let Some(ran) = ran.transpose()? else { return Ok(Some(Verdict::HandBack)) };
-
-        let tries = record.delivery.tries + 1;
-        let mut report = match &ran.ending {
-            Ending::Done { .. } => plain(State::Completed),
-            Ending::Snooze(wait) => plain(State::Waiting).after(*wait),
-            Ending::Failed { may_retry: true, .. } if tries < terms.retry => {
-                plain(State::Waiting).after(terms.backoff.wait_after(tries))
+    /// Nothing if its outcome came too late to count.
+    async fn attempt(&self, job: &ActiveJob, start: &Start, mut record: Snapshot) -> Result<Option<JobEnd>> {
+        let terms = Terms::of(record.header())?;
+        let ran = match job.in_time(self.run(&mut record, &terms)).await {
+            Some(Ok(ran)) => ran,
+            unfinished => {
+                self.claims
+                    .end(&Arc::new(Ended { start: start.clone(), record, outcome: Outcome::GIVEN_BACK }))
+                    .await?;
+                return unfinished.transpose().map(|_| Some(JobEnd::HandBack));
             }
-            Ending::Failed { .. } => plain(State::Dead),
         };
-        if let Ending::Failed { failure, .. } = &ran.ending {
-            report.code = failure.code.to_string();
-            log.failed(&report.code, ran.duration);
+        let ended = Arc::new(Ended { start: start.clone(), outcome: self.judge(&ran, &record, &terms), record });
+        let (log, outcome) = (log(&ended.record), &ended.outcome);
+        let (cause, wait) = (outcome.cause.as_deref().unwrap_or_default(), outcome.retry_in.unwrap_or_default());
+        if !cause.is_empty() {
+            log.failed(cause, ran.duration);
         }
-        let seal = |attempt| self.backend.vault.seal_json(id.as_str(), &attempt);
-        report.sealed_attempt = ran.attempt(record.attempt()).map(seal).unwrap_or_default();
-        let report = Arc::new(report);
-        // A report does not count a second time if its reply was lost, and asking again would skip the wait. BullMQ
+        // An outcome does not count a second time if its reply was lost, and asking again would skip the wait. BullMQ
         // refuses to move the job if it is really another's by now.
-        if !self.booth.tell(&report).await? && report.state != State::Waiting {
+        if !self.claims.end(&ended).await? && outcome.state != State::Waiting {
             return Ok(None);
         }
-        Ok(Some(match (report.state, &ran.ending) {
+        Ok(Some(match (outcome.state, &ran.ending) {
             (State::Completed, _) => {
                 log.completed(ran.duration);
-                Verdict::Complete
+                JobEnd::Complete
             }
             (State::Dead, _) => {
-                log.dead(&report.code);
-                Verdict::Fail(report.code.clone())
+                log.dead(cause);
+                JobEnd::Fail(cause.into())
             }
             (_, Ending::Snooze(_)) => {
-                log.snoozed(report.retry_wait());
-                job.postpone(Timestamp::now() + report.retry_wait()).await.map(|()| Verdict::Leave)?
+                log.snoozed(wait);
+                job.postpone(Timestamp::now() + wait).await.map(|()| JobEnd::Leave)?
             }
             _ => {
-                log.retrying(report.retry_wait());
-                Verdict::Retry(report.code.clone())
+                log.retrying(wait);
+                JobEnd::Retry(cause.into())
             }
         }))
     }
 
-    async fn run(&self, run: &RunId, record: &mut Snapshot, terms: &Terms) -> Result<Ran> {
-        let (Backend { store, vault, .. }, id) = (&*self.backend, &run.delivery.record);
+    fn judge(&self, ran: &Ran, record: &Snapshot, terms: &Terms) -> Outcome {
+        let (Backend { vault, capacity, .. }, tries) = (&*self.backend, record.progress.tries + 1);
+        let mut outcome = match &ran.ending {
+            Ending::Done { .. } => Outcome::plain(State::Completed),
+            Ending::Snooze(wait) => Outcome::again_in(*wait),
+            Ending::Failed { may_retry: true, .. } if tries < terms.retry => {
+                Outcome::again_in(terms.backoff.wait_after(tries))
+            }
+            Ending::Failed { .. } => Outcome::plain(State::Dead),
+        };
+        let mut attempt = ran.attempt(record.attempt()).map(Some);
+        // A result is not a mere log, so only a failure's gives way when Redis is nearly full.
+        if let Ending::Failed { failure, .. } = &ran.ending {
+            (outcome.cause, attempt) = (Some(failure.code.clone()), attempt.map(|kept| capacity.fit(kept?)));
+        }
+        outcome.sealed_attempt =
+            attempt.map(|kept| kept.map(|kept| vault.seal_json(record.id.as_str(), &kept)).unwrap_or_default());
+        outcome
+    }
+
+    async fn run(&self, record: &mut Snapshot, terms: &Terms) -> Result<Ran> {
+        let Backend { store, vault, .. } = &*self.backend;
         let sealed = match record.sealed_body.take() {
             Some(sealed) => sealed,
-            None => Box::pin(store.large_body(id)).await?,
+            None => Box::pin(store.large_body(&record.id)).await?,
         };
         let job = Job {
-            id: id.to_string(),
-            name: record.header.type_name.clone(),
-            tenant: record.header.tenant.clone(),
+            id: record.id.to_string(),
+            name: record.header().type_name.clone(),
+            tenant: record.header().tenant.clone(),
             user: terms.user.clone(),
             attempt: record.attempt(),
-            arguments: vault.open_json(id.as_str(), sealed)?,
+            arguments: vault.open_json(record.id.as_str(), sealed)?,
         };
-        job_log(id.as_str(), &record.header, job.attempt, record.trace.as_ref()).started();
-        self.runner.run(job, record.trace.clone()).await
+        log(record).started();
+        self.runner.run(job, record.trace().cloned()).await
     }
+}
+
+fn log(record: &Snapshot) -> JobLog<'_> {
+    job_log(record.id.as_str(), record.header(), record.attempt(), record.trace())
 }

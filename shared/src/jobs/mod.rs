@@ -1,5 +1,6 @@
 //! Background jobs: named processors, each with a BullMQ queue of its own.
 
+mod claims;
 mod enqueue;
 mod foreign;
 mod handler;
@@ -29,7 +30,7 @@ pub use crate::config::{Backoff, Growth, ProcessorSettings};
 use crate::{
     backend::Backend,
     error::Result,
-    id::Lane,
+    id::Target,
     intake::{Accepted, FollowUp},
     queue::{QueueName, WorkerPlan},
     store::{Batcher, Header},
@@ -49,7 +50,7 @@ impl Jobs {
         let secret = Arc::new(ProcessorSecret::new(backend.clone()));
         let registry = Arc::new(Registry::new(backend, processors, &secret)?);
         let handlers =
-            registry.with_queues().map(|(lane, runner)| Handler::new(backend, lane, runner.clone())).collect();
+            registry.with_queues().map(|(target, runner)| Handler::new(backend, target, runner.clone())).collect();
         let shared = backend.clone();
         let additions = Batcher::new(1000, move |jobs| enqueue::add_all(shared.clone(), jobs));
         Ok(Self { backend: backend.clone(), registry, handlers, secret, additions })
@@ -64,8 +65,8 @@ impl Jobs {
     }
 
     /// Every processor that has a queue, with its settings.
-    pub fn processors(&self) -> impl Iterator<Item = (Lane, &ProcessorSettings)> {
-        self.registry.with_queues().map(|(lane, runner)| (lane, &runner.settings))
+    pub fn processors(&self) -> impl Iterator<Item = (Target, &ProcessorSettings)> {
+        self.registry.with_queues().map(|(target, runner)| (target, &runner.settings))
     }
 
     pub fn close_idle(&self) {
@@ -74,7 +75,7 @@ impl Jobs {
 }
 
 /// Each processor has its own, because BullMQ limits and trims a whole queue at a time.
-pub(crate) fn queue_of(backend: &Backend, processor: &Lane) -> QueueName {
+pub(crate) fn queue_of(backend: &Backend, processor: &Target) -> QueueName {
     backend.queues.own(format!("jobs-{processor}"))
 }
 

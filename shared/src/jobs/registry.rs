@@ -13,7 +13,7 @@ use crate::{
     backend::Backend,
     config::ProcessorSettings,
     error::{Error, Result},
-    id::Lane,
+    id::Target,
     outbound::{Guard, Sender},
 };
 
@@ -64,7 +64,7 @@ impl Registry {
     }
 
     /// A name with a slash takes jobs only from an existing BullMQ queue, and so has none of its own.
-    pub fn with_queues(&self) -> impl Iterator<Item = (Lane, &Arc<Runner>)> {
+    pub fn with_queues(&self) -> impl Iterator<Item = (Target, &Arc<Runner>)> {
         self.runners.iter().filter_map(|(name, runner)| Some((name.parse().ok()?, runner)))
     }
 

@@ -11,7 +11,7 @@ use crate::{
     backend::Backend,
     error::{Error, Result},
     id::{Label, Tenant, digest_of},
-    queue::{ActiveJob, QueueName, Repeat, Verdict, WorkerPlan},
+    queue::{ActiveJob, JobEnd, QueueName, Repeat, WorkerPlan},
     store::Place,
     time::{Span, Timestamp},
 };
@@ -136,20 +136,20 @@ impl Schedules {
         WorkerPlan::new(self.queue.clone(), 10, Duration::ZERO, move |job| schedules.clone().tick(job))
     }
 
-    async fn tick(self: Arc<Self>, tick: ActiveJob) -> Result<Verdict> {
+    async fn tick(self: Arc<Self>, tick: ActiveJob) -> Result<JobEnd> {
         let Some(schedule) = self.read(&Place::schedule(&self.backend.store.keys, tick.name())).await? else {
-            return Ok(Verdict::Complete);
+            return Ok(JobEnd::Complete);
         };
         // The tick's id is the key, so a tick that runs twice posts one job.
         match self.jobs.accept(schedule.job(tick.id().parse().ok()), Asker::Schedule, None) {
             Ok(job) => match self.jobs.add(&job).await {
-                Ok(follow_up) => follow_up.await,
+                Ok(follow_up) => _ = follow_up.await,
                 Err(Error::Conflict(_)) => {}
                 Err(fault) => return Err(fault),
             },
             Err(cause) => tracing::error!(schedule = schedule.id.as_str(), %cause, "schedule could not post its job"),
         }
-        Ok(Verdict::Complete)
+        Ok(JobEnd::Complete)
     }
 
     async fn change(&self, place: &Place, write: redis::Cmd) -> Result<Option<Timestamp>> {

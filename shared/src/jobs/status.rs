@@ -7,13 +7,11 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Jobs, job::Terms, job_log};
 use crate::{
     error::{Error, Result},
-    id::{DeliveryId, Kind, Label, Lane, RecordId, RunId, Tenant},
+    id::{DeliveryId, Kind, Label, RecordId, Target, Tenant},
     search::Search,
-    store::{Attempt, Cursor, Packed, Page, Record, RecordFilter, Script, State, Window},
+    store::{Attempt, Cursor, Page, Record, RecordFilter, State, Window},
     time::Timestamp,
 };
-
-static CANCEL: Script = Script::new(&[], include_str!("lua/cancel.lua"));
 
 /// A stored job.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -49,7 +47,7 @@ pub struct JobStatus {
 #[into_params(parameter_in = Query)]
 pub(crate) struct JobQuery {
     pub tenant: Option<Tenant>,
-    pub processor: Option<Lane>,
+    pub processor: Option<Target>,
     pub state: Option<State>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
@@ -63,17 +61,10 @@ pub(crate) struct JobQuery {
     pub search_time: Option<std::time::Duration>,
 }
 
-impl JobQuery {
-    fn matches(&self, job: &JobStatus) -> bool {
-        self.state.is_none_or(|state| state == job.state)
-            && self.processor.as_ref().is_none_or(|processor| processor.as_str() == job.processor)
-    }
-}
-
 impl Jobs {
     pub async fn status(&self, id: &RecordId) -> Result<JobStatus> {
         let record = self.backend.store.record(id, Kind::Job, None).await?;
-        self.describe(vec![record]).await?.pop().ok_or_else(|| Error::NotFound(id.to_string()))
+        self.describe(vec![record])?.pop().ok_or_else(|| Error::NotFound(id.to_string()))
     }
 
     pub async fn arguments(&self, id: &RecordId) -> Result<Box<RawValue>> {
@@ -82,24 +73,22 @@ impl Jobs {
 
     pub async fn list(&self, query: &JobQuery) -> Result<Page<JobStatus>> {
         let store = &self.backend.store;
-        let search = Search {
-            kind: Kind::Job,
-            tenant: query.tenant.as_ref(),
-            key: query.idempotency_key.as_ref(),
-            window: Window::new(query.since, query.until, query.cursor, query.limit)?,
-            filter: RecordFilter {
-                type_name: None,
-                lane: query.processor.clone(),
-                state: query.state,
-                search_time: query.search_time,
-            },
+        let (tenant, key) = (query.tenant.as_ref(), query.idempotency_key.as_ref());
+        let filter = RecordFilter {
+            type_name: None,
+            target: query.processor.clone(),
+            state: query.state,
+            search_time: query.search_time,
         };
-        let Page { data: ids, next_cursor } = self.backend.search(search).await?;
+        let window = Window::new(query.since, query.until, query.cursor, query.limit)?;
+        let Page { data: ids, next_cursor } =
+            self.backend.search(Search { kind: Kind::Job, tenant, key, window, filter: &filter }).await?;
         // A result is no part of what `find` sizes a page by, so a list leaves results out.
         let mut data = Vec::new();
-        for ids in ids.chunks(50) {
-            let jobs = self.describe(store.records(ids).await?).await?;
-            data.extend(jobs.into_iter().filter(|job| query.matches(job)).map(|job| JobStatus {
+        for ids in ids.chunks(20) {
+            let mut records = store.records(ids).await?;
+            records.retain(|record| filter.matches(record));
+            data.extend(self.describe(records)?.into_iter().map(|job| JobStatus {
                 result: RawValue::NULL.to_owned(),
                 attempts: Vec::new(),
                 ..job
@@ -109,48 +98,44 @@ impl Jobs {
     }
 
     pub async fn cancel(&self, id: &RecordId) -> Result<()> {
-        let Record { header, deliveries, .. } = self.backend.store.record(id, Kind::Job, None).await?;
-        match self.backend.store.call(&CANCEL).arg((id, &header.type_name)).run::<Option<Packed<State>>>().await? {
+        let Record { header, mut deliveries, .. } = self.backend.store.record(id, Kind::Job, None).await?;
+        let (target, job) = deliveries.pop_first().ok_or_else(|| Error::NotFound(id.to_string()))?;
+        match self
+            .backend
+            .store
+            .cancel(&DeliveryId { record: id.clone(), target }, &[State::Waiting, State::Delayed])
+            .await?
+        {
             None => Err(Error::NotFound(id.to_string())),
-            Some(Packed(State::Cancelled)) => {
-                job_log(id.as_str(), &header, deliveries.values().map(|job| job.attempts_made).sum::<u32>() + 1, None)
-                    .cancelled();
+            Some(State::Waiting | State::Delayed | State::Cancelled) => {
+                job_log(id.as_str(), &header, job.progress.attempts_made + 1, None).cancelled();
                 Ok(())
             }
-            Some(Packed(state)) => {
+            Some(state) => {
                 let state = state.as_str();
                 Err(Error::Conflict(format!("{id} is {state}, and only a job that is yet to run can be cancelled")))
             }
         }
     }
 
-    async fn describe(&self, records: Vec<Record>) -> Result<Vec<JobStatus>> {
-        let store = &self.backend.store;
+    fn describe(&self, records: Vec<Record>) -> Result<Vec<JobStatus>> {
         let mut described = Vec::new();
         for Record { id, created, header, mut deliveries, .. } in records {
-            let Some((lane, job)) = deliveries.pop_first() else { continue };
-            let run = RunId { delivery: DeliveryId { record: id.clone(), lane }, number: job.run };
-            let state = match job.state {
-                State::Waiting
-                    if store.query(&redis::Cmd::hexists(store.keys.job_claims(), run.to_string())).await? =>
-                {
-                    State::Active
-                }
-                State::Waiting if job.place > Timestamp::now() => State::Delayed,
-                state => state,
-            };
+            let Some((_, job)) = deliveries.pop_first() else { continue };
+            let state = job.state;
             let mut attempts = job.attempts(&id, &self.backend.vault)?;
             let result =
                 attempts.last_mut().filter(|_| state == State::Completed).and_then(|last| last.response.take());
-            let crashed = (job.cause == "worker_crashed").then(|| "its worker died each time that it ran".into());
+            let crashed =
+                (job.progress.cause == "worker_crashed").then(|| "its worker died each time that it ran".into());
             described.push(JobStatus {
                 user: Terms::of(&header)?.user,
-                next_attempt_at: (state == State::Delayed).then_some(job.place),
+                next_attempt_at: (state == State::Delayed).then_some(job.due),
                 result: result
                     .and_then(|result| RawValue::from_string(result).ok())
                     .unwrap_or_else(|| RawValue::NULL.to_owned()),
                 error: crashed.or_else(|| attempts.last()?.error.clone()),
-                attempts_made: job.attempts_made,
+                attempts_made: job.progress.attempts_made,
                 processor: header.type_name,
                 tenant: header.tenant,
                 created_at: created,

@@ -1,7 +1,6 @@
 //! BullMQ, behind the one module that imports it and knows its traps.
 
 mod cron;
-mod events;
 mod foreign_tick;
 mod interop;
 mod quarantine;
@@ -19,7 +18,7 @@ use bullmq::{
     BulkJob, JobOptions, Queue, QueueKeys, QueueOptions,
     options::{RedisConnectionOptions, TlsCerts},
     redis_connection::RedisConnection,
-    types::BackoffStrategy,
+    types::{BackoffStrategy, RemoveOnFinish},
 };
 use futures::future::try_join_all;
 use redis::RedisResult;
@@ -29,22 +28,17 @@ use tokio::sync::Mutex;
 
 pub(crate) use self::{
     interop::ForeignJob,
-    quarantine::Quarantine,
+    quarantine::{Alone, Quarantine},
     scheduler::Repeat,
-    worker::{ActiveJob, Floor, Verdict, Worker, WorkerPlan},
+    worker::{ActiveJob, JobEnd, Shutdown, Worker, WorkerPlan},
 };
 use crate::{
     config::{Backoff, Growth, RedisTarget, Topology},
     error::{Error, Result},
-    store::{Module, Session, Store},
+    store::{Session, Store},
     time::Timestamp,
 };
 
-/// Lets a script see and promote parked jobs.
-pub(crate) const LUA: &[Module] = &[("parking", include_str!("parking.lua"))];
-
-/// A parked job is one delayed until the year 2100.
-const PARKED_UNTIL: Timestamp = Timestamp(4_102_444_800_000_000);
 /// BullMQ scores a delayed job as its due time in milliseconds, times this.
 const SCORES_PER_MILLI: f64 = 4096.0;
 /// How many jobs are added at once. The crate holds a 24 KB copy of its script for each.
@@ -57,6 +51,19 @@ pub(crate) struct QueueName {
 }
 
 impl QueueName {
+    /// What a job's key starts with. Its lock's key is that, its id and `:lock`.
+    pub fn job_prefix(&self) -> String {
+        self.keys().key_prefix()
+    }
+
+    pub fn events_key(&self) -> String {
+        self.keys().events()
+    }
+
+    pub fn lock_key(&self, job_id: &str) -> String {
+        self.keys().job_key(job_id) + ":lock"
+    }
+
     fn keys(&self) -> QueueKeys {
         QueueKeys::new(&self.name, Some(&self.prefix))
     }
@@ -100,22 +107,22 @@ impl<'a, D> QueuedJob<'a, D> {
         self
     }
 
-    /// The job waits in the delayed set until a script promotes it.
-    pub fn parked(self) -> Self {
-        self.delayed(PARKED_UNTIL.since(Timestamp::now()))
+    pub fn removed_if_failed(mut self) -> Self {
+        self.options = self.options.remove_on_fail(RemoveOnFinish::Bool(true));
+        self
     }
 }
 
 /// How much a queue holds, and when it next needs a worker.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Outlook {
+pub(crate) struct QueueCounts {
     pub waiting: u64,
     pub active: u64,
     pub delayed: u64,
     pub next_due: Option<Timestamp>,
 }
 
-impl Outlook {
+impl QueueCounts {
     pub fn is_due(&self) -> bool {
         self.next_due.is_some_and(|due| due <= Timestamp::now())
     }
@@ -159,7 +166,20 @@ impl Queues {
         self.with(name, remove_all).await
     }
 
-    pub async fn outlook(&self, name: &QueueName) -> Result<Outlook> {
+    /// Removes a page of a queue's delayed jobs, and one of its failed jobs. Says whether there may be more.
+    pub async fn clean(&self, name: &QueueName) -> Result<bool> {
+        const PAGE: u32 = 500;
+        let (keys, mut reads) = (name.keys(), redis::pipe());
+        let (delayed, failed): (u32, u32) =
+            self.store.pipeline(reads.zcard(keys.delayed()).zcard(keys.failed())).await?;
+        let mut removed = 0;
+        for (state, _) in [("delayed", delayed), ("failed", failed)].into_iter().filter(|(_, count)| *count > 0) {
+            removed += self.with(name, |queue| async move { queue.clean(0, PAGE, state).await }).await?.len();
+        }
+        Ok(removed > 0)
+    }
+
+    pub async fn counts(&self, name: &QueueName) -> Result<QueueCounts> {
         let keys = name.keys();
         let mut reads = redis::pipe();
         reads.llen(keys.wait()).zcard(keys.prioritized()).llen(keys.active()).zcard(keys.delayed());
@@ -170,11 +190,19 @@ impl Queues {
         let soonest = soonest.first().map(|(_, score)| Timestamp::from_millis((score / SCORES_PER_MILLI) as u64));
         let next_due = match waiting {
             _ if is_paused => None,
-            // A promoted job's score reads as decades ago.
-            0 => soonest.filter(|&due| due < PARKED_UNTIL - crate::time::YEAR).map(|due| due.max(Timestamp::now())),
+            0 => soonest.map(|due| due.max(Timestamp::now())),
             _ => Some(Timestamp::now()),
         };
-        Ok(Outlook { waiting, active, delayed, next_due })
+        Ok(QueueCounts { waiting, active, delayed, next_due })
+    }
+
+    /// The due jobs that have waited longest, of each kind that BullMQ keeps apart.
+    pub async fn longest_waiting(&self, name: &QueueName) -> Result<Vec<String>> {
+        let (keys, due) = (name.keys(), Timestamp::now().millis() as f64 * SCORES_PER_MILLI);
+        let mut reads = redis::pipe();
+        reads.lrange(keys.wait(), -1, -1).zrangebyscore_limit(keys.delayed(), 0, due, 0, 1);
+        reads.zrange(keys.prioritized(), 0, 0).zrange(keys.prioritized(), -1, -1);
+        Ok(self.store.pipeline::<Vec<Vec<String>>>(&reads).await?.concat())
     }
 
     /// Makes one blocked worker look at the queue.

@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{id::Lane, shares::Shares};
+use crate::{id::Target, shares::Shares};
+
+/// The next suspect may enter once this is dropped, or its time has passed.
+pub(crate) type Alone = AbortOnDropHandle<()>;
 
 pub(crate) struct Quarantine {
-    /// One suspect of each lane waits at the door, so lanes take turns.
-    door: Shares<Lane>,
+    /// One suspect of each target waits at the door, so targets take turns.
+    door: Shares<Target>,
     cell: Shares<()>,
 }
 
@@ -20,14 +23,20 @@ impl Quarantine {
         Self { door: Shares::of(1), cell: Shares::of(1) }
     }
 
-    /// The next suspect may enter once the answer is dropped, or `longest` has passed.
-    pub async fn enter(&self, lane: &Lane, longest: Duration) -> AbortOnDropHandle<()> {
-        let alone = [self.door.take(lane, 1).await, self.cell.take(&(), 1).await];
-        AbortOnDropHandle::new(tokio::spawn(async move {
-            tokio::time::sleep(longest).await;
-            drop(alone);
-        }))
+    pub async fn enter(&self, target: &Target, longest: Duration) -> Alone {
+        hold([self.door.take(target).await, self.cell.take(&()).await], longest)
     }
+
+    pub fn try_enter(&self, longest: Duration) -> Option<Alone> {
+        self.cell.try_take(&()).map(|cell| hold(cell, longest))
+    }
+}
+
+fn hold(permits: impl Send + 'static, longest: Duration) -> Alone {
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::time::sleep(longest).await;
+        drop(permits);
+    }))
 }
 
 #[cfg(test)]
@@ -38,11 +47,11 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn lanes_take_turns_and_a_suspect_that_hangs_lets_the_next_in() {
+    async fn targets_take_turns_and_a_suspect_that_hangs_lets_the_next_in() {
         let (quarantine, order) = (Quarantine::new(), Mutex::new(String::new()));
-        let enter = async |lane: &str| {
-            let alone = quarantine.enter(&lane.parse().unwrap(), Duration::from_millis(1)).await;
-            order.lock().push_str(lane);
+        let enter = async |target: &str| {
+            let alone = quarantine.enter(&target.parse().unwrap(), Duration::from_millis(1)).await;
+            order.lock().push_str(target);
             // It hangs, and so keeps the answer.
             Some(alone)
         };

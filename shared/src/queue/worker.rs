@@ -11,10 +11,11 @@ use std::{
 
 use bullmq::{WorkerOptions, types::RemoveOnFinish, worker::WorkerEvent};
 use futures::{FutureExt, future::BoxFuture};
+use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{PARKED_UNTIL, QueueName, Queues, connection_options, split};
+use super::{QueueName, Queues, connection_options, split};
 use crate::{
     error::{Error, Result},
     store::Session,
@@ -31,11 +32,11 @@ const STALL_CHECK_EVERY: Duration = Duration::from_millis(200);
 const FOREIGN_STALLS: u32 = 4;
 
 /// Does one job.
-type Handler = Arc<dyn Fn(ActiveJob) -> BoxFuture<'static, Result<Verdict>> + Send + Sync>;
+type Handler = Arc<dyn Fn(ActiveJob) -> BoxFuture<'static, Result<JobEnd>> + Send + Sync>;
 
 /// What BullMQ is to do with a job. Its event stream is not encrypted, so on our own queues a reason is only a code.
 #[derive(Debug)]
-pub(crate) enum Verdict {
+pub(crate) enum JobEnd {
     Complete,
     /// Complete, with a result. Only for a queue that is not ours.
     Return(serde_json::Value),
@@ -58,6 +59,8 @@ pub(crate) struct WorkerPlan {
     pub limit: Option<u32>,
     /// Another program fills it and works it too, so its jobs' own options rule.
     pub is_foreign: bool,
+    /// A job of its stays open as a lease, so its jobs say nothing of how busy it is.
+    pub is_leasing: bool,
     keep_completed: usize,
     handler: Handler,
 }
@@ -71,10 +74,19 @@ impl WorkerPlan {
         handle: impl Fn(ActiveJob) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output = Result<Verdict>> + Send + 'static,
+        F: Future<Output = Result<JobEnd>> + Send + 'static,
     {
         let handler: Handler = Arc::new(move |job| Box::pin(handle(job)));
-        Self { queue, slots, longest_job, limit: None, is_foreign: false, keep_completed: 0, handler }
+        Self {
+            queue,
+            slots,
+            longest_job,
+            limit: None,
+            is_foreign: false,
+            is_leasing: false,
+            keep_completed: 0,
+            handler,
+        }
     }
 
     pub fn limited_to(self, limit: u32) -> Self {
@@ -85,26 +97,37 @@ impl WorkerPlan {
         Self { keep_completed, ..self }
     }
 
+    pub fn leasing(self) -> Self {
+        Self { is_leasing: true, ..self }
+    }
+
     pub fn foreign(self) -> Self {
         Self { is_foreign: true, ..self }
     }
 }
 
-/// What a shift shares with all its workers.
+/// How a shift tells its workers to stop.
 #[derive(Default)]
-pub(crate) struct Floor {
+pub(crate) struct Shutdown {
     /// Once cancelled, no job starts.
-    pub last_call: CancellationToken,
+    pub no_new_jobs: CancellationToken,
     /// Once cancelled, jobs that have started give up.
     pub out_of_time: CancellationToken,
-    pub jobs_taken: AtomicU64,
 }
 
 /// A job that this process holds the lock of.
 #[derive(Clone)]
 pub(crate) struct ActiveJob {
     job: Arc<bullmq::Job>,
-    floor: Arc<Floor>,
+    worker: Arc<WorkerState>,
+}
+
+/// What a worker shares with its jobs.
+struct WorkerState {
+    /// Once cancelled, this worker starts no job.
+    closing: CancellationToken,
+    out_of_time: CancellationToken,
+    jobs_taken: Arc<AtomicU64>,
 }
 
 impl ActiveJob {
@@ -114,6 +137,16 @@ impl ActiveJob {
 
     pub fn name(&self) -> &str {
         self.job.name()
+    }
+
+    /// Nothing if it holds something else.
+    pub fn data<T: DeserializeOwned>(&self) -> Option<T> {
+        T::deserialize(self.job.data()).ok()
+    }
+
+    /// What its lock holds for as long as it is this worker's.
+    pub fn token(&self) -> &str {
+        self.job.token().unwrap_or_default()
     }
 
     /// Milliseconds since 1970.
@@ -132,22 +165,22 @@ impl ActiveJob {
 
     /// Nothing if the shift must end first. The handler then gives the job up, with no attempt spent.
     pub async fn in_time<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        self.floor.out_of_time.run_until_cancelled(work).await
+        self.worker.out_of_time.run_until_cancelled(work).await
     }
 
-    /// Nothing if the shift stops starting jobs first.
-    pub async fn before_last_call<T>(&self, wait: impl Future<Output = T>) -> Option<T> {
-        self.floor.last_call.run_until_cancelled(wait).await
+    pub async fn worker_closing(&self) {
+        self.worker.closing.cancelled().await;
     }
 
-    /// Moves the job to the delayed set with no attempt spent. The verdict is then [`Verdict::Leave`].
+    /// Nothing if its worker stops starting jobs first.
+    pub async fn while_taking_work<T>(&self, wait: impl Future<Output = T>) -> Option<T> {
+        self.worker.closing.run_until_cancelled(wait).await
+    }
+
+    /// Moves the job to the delayed set with no attempt spent. The verdict is then [`JobEnd::Leave`].
     pub async fn postpone(&self, until: Timestamp) -> Result<()> {
         let moved = self.job.move_to_delayed(until.millis()).await;
         moved.map_err(|cause| Error::Unavailable(format!("BullMQ could not postpone {}: {cause}", self.id())))
-    }
-
-    pub async fn park(&self) -> Result<()> {
-        self.postpone(PARKED_UNTIL).await
     }
 
     /// The crate renews locks one round trip at a time, and no job can start or end meanwhile. Here each slow job renews
@@ -155,8 +188,7 @@ impl ActiveJob {
     async fn keep_locked(&self) -> std::convert::Infallible {
         loop {
             sleep(RENEW_LOCK_EVERY).await;
-            let token = self.job.token().unwrap_or_default();
-            if let Err(cause) = self.job.extend_lock(token, LOCK.as_millis() as u64).await {
+            if let Err(cause) = self.job.extend_lock(self.token(), LOCK.as_millis() as u64).await {
                 tracing::debug!(job_id = self.id(), %cause, "lock not renewed");
             }
         }
@@ -167,23 +199,31 @@ pub(crate) struct Worker {
     queue: QueueName,
     inner: Arc<bullmq::Worker>,
     session: Weak<Session>,
+    state: Arc<WorkerState>,
     running: TaskTracker,
     /// Holds one token, which the crate drops once none of its tasks is left.
     alive: TaskTracker,
 }
 
 impl Worker {
-    pub async fn start(queues: &Queues, plan: &WorkerPlan, floor: &Arc<Floor>) -> Result<Self> {
+    pub async fn start(
+        queues: &Queues,
+        plan: &WorkerPlan,
+        shutdown: &Shutdown,
+        jobs_taken: Arc<AtomicU64>,
+    ) -> Result<Self> {
         if let Some(limit) = plan.limit {
             queues.with(&plan.queue, |queue| async move { queue.set_global_concurrency(limit.into()).await }).await?;
         }
         let (running, alive) = (TaskTracker::new(), TaskTracker::new());
+        let (closing, out_of_time) = (shutdown.no_new_jobs.child_token(), shutdown.out_of_time.clone());
+        let state = Arc::new(WorkerState { closing, out_of_time, jobs_taken });
         let open = |session: Arc<Session>| {
             let (running, alive, handler) = (running.clone(), alive.token(), plan.handler.clone());
-            let floor = floor.clone();
+            let state = state.clone();
             let process = move |job, _| {
                 let _ = &alive;
-                running.track_future(run(handler.clone(), ActiveJob { job: Arc::new(job), floor: floor.clone() }))
+                running.track_future(run(handler.clone(), ActiveJob { job: Arc::new(job), worker: state.clone() }))
             };
             async move {
                 let worker = bullmq::Worker::with_options(&plan.queue.name, process, options(plan, &session)).await;
@@ -192,11 +232,20 @@ impl Worker {
         };
         let (inner, session) = queues.store.attempt(open).await??;
         tokio::spawn(discard_events(inner.clone()));
-        Ok(Self { queue: plan.queue.clone(), inner, session, running, alive })
+        Ok(Self { queue: plan.queue.clone(), inner, session, state, running, alive })
     }
 
     pub fn running(&self) -> usize {
         self.running.len()
+    }
+
+    /// While paused it fetches no job, and goes on with those that it has.
+    pub fn set_paused(&self, is_paused: bool) {
+        match (self.inner.is_paused(), is_paused) {
+            (false, true) => self.inner.pause(),
+            (true, false) => self.inner.resume(),
+            _ => {}
+        }
     }
 
     pub fn set_slots(&self, slots: usize) {
@@ -210,6 +259,7 @@ impl Worker {
 
     /// Stops taking jobs, and returns once those in hand are done with.
     pub async fn close(self, queues: &Queues) {
+        self.state.closing.cancel();
         // With a short timeout `close` strands jobs. With a long one it waits out a blocking read, unless that is woken.
         let wake_reader = async {
             for pause in (0..).map(|round: u32| Duration::from_millis(1 << round.min(8))) {
@@ -246,30 +296,30 @@ fn options(plan: &WorkerPlan, session: &Session) -> WorkerOptions {
 
 async fn run(handler: Handler, job: ActiveJob) -> bullmq::Result<serde_json::Value> {
     match decide(handler, job).await {
-        Verdict::Complete => Ok(serde_json::Value::Null),
-        Verdict::Return(result) => Ok(result),
-        Verdict::Retry(reason) => Err(bullmq::Error::ProcessingError(reason)),
-        Verdict::Fail(reason) => Err(bullmq::Error::Unrecoverable(reason)),
-        Verdict::HandBack => Err(bullmq::Error::RateLimited { delay_ms: 0 }),
-        Verdict::Leave => Err(bullmq::Error::Delayed),
+        JobEnd::Complete => Ok(serde_json::Value::Null),
+        JobEnd::Return(result) => Ok(result),
+        JobEnd::Retry(reason) => Err(bullmq::Error::ProcessingError(reason)),
+        JobEnd::Fail(reason) => Err(bullmq::Error::Unrecoverable(reason)),
+        JobEnd::HandBack => Err(bullmq::Error::RateLimited { delay_ms: 0 }),
+        JobEnd::Leave => Err(bullmq::Error::Delayed),
     }
 }
 
-async fn decide(handler: Handler, job: ActiveJob) -> Verdict {
+async fn decide(handler: Handler, job: ActiveJob) -> JobEnd {
     // Even to hand a scheduler's tick back makes the crate add the next, so its handler must see it first.
-    if job.floor.last_call.is_cancelled() && job.job.repeat_job_key().is_none() {
-        return Verdict::HandBack;
+    if job.worker.closing.is_cancelled() && job.job.repeat_job_key().is_none() {
+        return JobEnd::HandBack;
     }
-    job.floor.jobs_taken.fetch_add(1, Relaxed);
+    job.worker.jobs_taken.fetch_add(1, Relaxed);
     // After a panic the crate would leave the job active.
     let outcome = tokio::select! {
         biased;
         outcome = AssertUnwindSafe(handler(job.clone())).catch_unwind() => outcome,
         never = job.keep_locked() => match never {},
     };
-    outcome.unwrap_or_else(|_| Ok(Verdict::Fail("panic".into()))).unwrap_or_else(|cause| {
+    outcome.unwrap_or_else(|_| Ok(JobEnd::Fail("panic".into()))).unwrap_or_else(|cause| {
         tracing::error!(job_id = job.id(), %cause, "job interrupted; it will start again");
-        Verdict::Leave
+        JobEnd::Leave
     })
 }
 

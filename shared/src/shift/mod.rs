@@ -1,20 +1,17 @@
 //! The shift: work the queues until idle or until the deadline is near, close cleanly, and say when work is next due.
 
-mod crew;
-mod roster;
+mod heartbeat;
+mod workers;
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    crew::{Crew, Station},
-    roster::{Company, Roster},
+    heartbeat::{CROWDED, Heartbeat, Peers},
+    workers::{QueueWorkers, WorkerPool},
 };
 use crate::{
     backend::Backend,
@@ -22,12 +19,15 @@ use crate::{
     error::Result,
     queue::WorkerPlan,
     time::{Timestamp, YEAR, earliest},
-    webhooks::{Swept, Webhooks},
+    webhooks::{DeliveryWorker, Swept, Webhooks},
 };
 
-/// The gate grants 300 ms ahead, so looking this often loses no slot.
-const LONGEST_TICK: Duration = Duration::from_millis(200);
-const SHORTEST_TICK: Duration = Duration::from_millis(10);
+/// The sweep offers an endpoint 300 ms ahead, so looking this often makes none late.
+const TICK: Duration = Duration::from_millis(200);
+/// While the sweep has more to do. It leaves Redis time for others.
+const SHORT_TICK: Duration = Duration::from_millis(5);
+/// Deliveries a second that count as a shift's whole load, however few are in flight.
+const FULL_PACE: f64 = 20_000.0;
 const IDLE_AFTER: Duration = Duration::from_secs(1);
 /// How long a shift is behind before it calls another, and could be spared before it leaves the work to a successor.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -53,7 +53,7 @@ pub(crate) enum Trigger {
 /// What a shift did.
 #[derive(Debug, Default, Serialize)]
 pub struct ShiftReport {
-    /// Jobs that it took, whatever became of them.
+    /// Jobs and deliveries that it took, whatever became of them.
     pub jobs: u64,
     /// When a worker is needed next.
     pub next_due: Option<Timestamp>,
@@ -69,51 +69,56 @@ enum Ending {
 }
 
 /// What a shift needs of the process that it runs in.
-pub(crate) struct Workplace<'a> {
+pub(crate) struct Context<'a> {
     pub backend: &'a Arc<Backend>,
-    pub webhooks: &'a Webhooks,
+    pub webhooks: &'a Arc<Webhooks>,
     pub stopping: &'a CancellationToken,
 }
 
 struct Shift<'a> {
-    workplace: &'a Workplace<'a>,
+    context: &'a Context<'a>,
     trigger: Trigger,
-    roster: Roster<'a>,
-    crew: Crew,
-    /// When the gate next needs a sweep.
-    gate_due: Option<Timestamp>,
+    heartbeat: Heartbeat<'a>,
+    deliveries: Arc<DeliveryWorker>,
+    /// Its first queue is the webhooks'.
+    pool: WorkerPool,
+    swept: Swept,
     jobs_seen: u64,
+    deliveries_seen: u64,
     last_busy: Option<Instant>,
     last_needed: Instant,
     last_keeping_up: Instant,
 }
 
-pub(crate) async fn work(workplace: &Workplace<'_>, plans: Vec<WorkerPlan>, trigger: Trigger) -> Result<ShiftReport> {
+pub(crate) async fn work(context: &Context<'_>, plans: Vec<WorkerPlan>, trigger: Trigger) -> Result<ShiftReport> {
     let now = Instant::now();
     let deadline = match trigger {
         Trigger::Drain { deadline } | Trigger::WakeUp { deadline } => deadline,
         Trigger::Resident => now + 30 * YEAR,
     };
-    let crew = Crew::new(workplace.backend.clone(), plans);
+    let deliveries = DeliveryWorker::new(context.webhooks.clone());
+    let pool = WorkerPool::new(context.backend.clone(), [deliveries.plan()].into_iter().chain(plans).collect());
     let length = deadline - now;
     let closing_time = CLOSING_TIME.min(length / 5);
-    let longest_job = crew.stations.iter().map(|station| station.plan.longest_job).max().unwrap_or_default();
-    let last_call = deadline - closing_time - longest_job.min(length / 2);
-    let roster = Roster::new(&workplace.backend.store, trigger == Trigger::Resident);
+    let longest_job = pool.queues.iter().map(|queue| queue.plan.longest_job).max().unwrap_or_default();
+    let stop_at = deadline - closing_time - longest_job.min(length / 2);
+    let heartbeat = Heartbeat::new(&context.backend.store, trigger == Trigger::Resident);
     let mut shift = Shift {
-        workplace,
+        context,
         trigger,
-        roster,
-        crew,
-        gate_due: None,
+        heartbeat,
+        deliveries,
+        pool,
+        swept: Swept::default(),
         jobs_seen: 0,
+        deliveries_seen: 0,
         last_busy: None,
         last_needed: now,
         last_keeping_up: now,
     };
 
-    let ending = Box::pin(shift.take_work(last_call)).await;
-    shift.crew.stop_taking_work();
+    let ending = Box::pin(shift.take_work(stop_at)).await;
+    shift.pool.stop_taking_work();
     let handed_over = match ending {
         Ok(Ending::OutOfTime) => Box::pin(shift.hand_over()).await,
         _ => ending.map(drop),
@@ -121,14 +126,14 @@ pub(crate) async fn work(workplace: &Workplace<'_>, plans: Vec<WorkerPlan>, trig
     shift.finish_jobs(deadline, closing_time).await;
     handed_over?;
     // Jobs that ended after the last look may have scheduled more.
-    if shift.jobs_taken() > 0 {
+    if shift.jobs_taken() > 0 || shift.swept.has_owned {
         Box::pin(shift.hand_over()).await?;
     }
     Ok(ShiftReport { jobs: shift.jobs_taken(), next_due: shift.next_due() })
 }
 
 impl Shift<'_> {
-    async fn take_work(&mut self, last_call: Instant) -> Result<Ending> {
+    async fn take_work(&mut self, stop_at: Instant) -> Result<Ending> {
         let mut failing_since = None;
         loop {
             match self.tick().await {
@@ -140,34 +145,41 @@ impl Shift<'_> {
                     }
                     let since = *failing_since.get_or_insert_with(Instant::now);
                     if self.trigger != Trigger::Resident
-                        && (!self.crew.has_workers() || since.elapsed() > GIVE_UP_ON_REDIS)
+                        && (!self.pool.has_workers() || since.elapsed() > GIVE_UP_ON_REDIS)
                     {
                         return Err(cause);
                     }
                 }
             }
-            let until_due = self.gate_due.filter(|_| failing_since.is_none()).map(|due| due.since(Timestamp::now()));
+            let has_more = failing_since.is_none() && (self.swept.has_more || self.swept.has_notices);
             tokio::select! {
                 biased;
-                () = self.workplace.stopping.cancelled() => return Ok(Ending::OutOfTime),
-                () = sleep_until(last_call) => return Ok(Ending::OutOfTime),
-                () = sleep(until_due.unwrap_or(LONGEST_TICK).clamp(SHORTEST_TICK, LONGEST_TICK)) => {}
+                () = self.context.stopping.cancelled() => return Ok(Ending::OutOfTime),
+                () = sleep_until(stop_at) => return Ok(Ending::OutOfTime),
+                () = sleep(if has_more { SHORT_TICK } else { TICK }) => {}
             }
         }
     }
 
     async fn tick(&mut self) -> Result<Option<Ending>> {
-        let max_shifts = self.workplace.backend.config.max_shifts;
+        let max_shifts = self.context.backend.config.max_shifts;
         let is_new_wake_up = matches!(self.trigger, Trigger::WakeUp { .. }) && self.last_busy.is_none();
-        let Some(Company { shifts, has_successor }) = self.roster.sign(is_new_wake_up.then_some(max_shifts)).await?
-        else {
+        let (is_crowded, load) = (self.deliveries.is_crowded(), self.load());
+        let beat = self.heartbeat.beat(is_new_wake_up.then_some(max_shifts), if is_crowded { CROWDED } else { load });
+        let Some(Peers { shifts, load, has_successor, has_room }) = beat.await? else {
             return Ok(Some(Ending::Relieved));
         };
 
-        let swept = self.look().await?;
-        let (stations, now) = (&self.crew.stations, Instant::now());
-        let is_behind = swept.is_crowded || stations.iter().any(Station::needs_help);
-        let is_needed = is_behind || swept.needs_every_shift || stations.iter().any(|station| station.needs(shifts));
+        self.look().await?;
+        let (queues, now) = (&self.pool.queues, Instant::now());
+        queues[0].set_paused(is_crowded && has_room);
+        if is_crowded && has_room {
+            self.deliveries.shed();
+        }
+        let is_behind = (is_crowded && !has_room) || queues.iter().any(QueueWorkers::needs_help);
+        // With one shift fewer, the rest would be over half full.
+        let is_needed =
+            is_behind || load > f64::from(shifts - 1) / 2.0 || queues.iter().any(|queue| queue.needs(shifts));
         if is_needed && shifts <= max_shifts {
             self.last_needed = now;
         }
@@ -189,47 +201,55 @@ impl Shift<'_> {
         }
         if now - self.last_keeping_up > PATIENCE {
             self.last_keeping_up = now;
-            self.workplace.backend.waker.call_up_to(max_shifts).await;
+            self.context.backend.waker.call_up_to(max_shifts).await;
         }
 
-        let (is_resident, gate_due, webhooks) =
-            (self.trigger == Trigger::Resident, self.gate_due, &self.workplace.webhooks.pacer.queue);
-        let is_wanted = |station: &Station| {
-            let gate_needs_it = station.plan.queue == *webhooks && is_soon(gate_due);
-            is_resident || gate_needs_it || is_soon(station.outlook.next_due) || station.outlook.active > 0
+        let (is_resident, has_deliveries) = (self.trigger == Trigger::Resident, is_soon(self.swept.next_due));
+        let is_wanted = |queue: &QueueWorkers| {
+            is_resident
+                || (queue.plan.is_leasing && has_deliveries)
+                || is_soon(queue.counts.next_due)
+                || queue.counts.active > 0
         };
-        self.crew.staff(is_wanted).await.map(|()| None)
+        self.pool.start_workers(is_wanted).await.map(|()| None)
     }
 
-    async fn look(&mut self) -> Result<Swept> {
-        let webhooks = &self.workplace.webhooks;
-        let swept = webhooks.pacer.sweep().await?;
-        self.gate_due = swept.next_due;
-        if swept.has_notices {
+    /// How busy it is with webhooks, from 0 to 1.
+    fn load(&mut self) -> f64 {
+        let activity = self.deliveries.activity();
+        let taken = activity.taken - std::mem::replace(&mut self.deliveries_seen, activity.taken);
+        activity.load.max(taken as f64 / TICK.as_secs_f64() / FULL_PACE).min(CROWDED)
+    }
+
+    async fn look(&mut self) -> Result<()> {
+        let webhooks = &self.context.webhooks;
+        self.pool.look().await?;
+        self.swept = webhooks.dispatcher.sweep(&self.pool.queues[0].counts).await?;
+        if self.swept.has_notices {
             webhooks.publish_notices().await?;
             // There may be more than one look publishes.
-            self.gate_due = Some(Timestamp::now());
+            self.swept.next_due = Some(Timestamp::now());
         }
-        self.crew.look().await.map(|()| swept)
+        Ok(())
     }
 
-    /// Whoever stores work checks the roster afterwards, and a shift looks for work after it leaves the roster. So one of
-    /// them always sees the other.
+    /// Whoever stores work looks for a heartbeat afterwards, and a shift looks for work after it has stopped its own. So
+    /// one of them always sees the other.
     async fn leave_unless_needed(&mut self) -> Result<Option<Ending>> {
-        self.roster.leave().await?;
+        self.heartbeat.leave().await?;
         self.look().await?;
-        if is_soon(self.next_due()) {
+        if is_soon(self.next_due()) || self.swept.has_owned {
             self.last_busy = Some(Instant::now());
             return Ok(None);
         }
-        self.workplace.backend.waker.set_timer(self.next_due()).await;
+        self.context.backend.waker.set_timer(self.next_due()).await;
         Ok(Some(Ending::Idle))
     }
 
     async fn hand_over(&mut self) -> Result<()> {
-        self.roster.leave().await?;
+        self.heartbeat.leave().await?;
         self.look().await?;
-        let waker = &self.workplace.backend.waker;
+        let waker = &self.context.backend.waker;
         if self.jobs_taken() > 0 {
             waker.wake_for(self.next_due()).await
         } else {
@@ -239,38 +259,38 @@ impl Shift<'_> {
     }
 
     async fn finish_jobs(&mut self, deadline: Instant, closing_time: Duration) {
-        let (stopping, floor) = (&self.workplace.stopping, self.crew.floor.clone());
+        let (stopping, shutdown) = (&self.context.stopping, self.pool.shutdown.clone());
         let stopped = async {
             stopping.cancelled().await;
             sleep(GRACE_ON_STOP - closing_time).await;
         };
         tokio::select! {
-            () = self.crew.gone() => return,
+            () = self.pool.gone() => return,
             () = sleep_until(deadline - closing_time * 2 / 3) => {}
             () = stopped => {}
         }
-        floor.out_of_time.cancel();
-        if timeout_at(Instant::now() + closing_time / 3, self.crew.gone()).await.is_err() {
+        shutdown.out_of_time.cancel();
+        if timeout_at(Instant::now() + closing_time / 3, self.pool.gone()).await.is_err() {
             tracing::warn!("some jobs were not handed back in time; they start again when their locks run out");
         }
     }
 
-    /// Jobs that others hold count too: if their worker has died, this shift is there when their locks run out.
+    /// What others hold counts too: if their worker has died, this shift is there when their locks run out.
     fn has_work(&self) -> bool {
         // A foreign queue's own workers may be busy for ever, so it gets one stall check and no more.
         let is_first_look = self.last_busy.is_none();
-        let has_active = |station: &Station| {
-            station.running() > 0 || (station.outlook.active > 0 && (is_first_look || !station.plan.is_foreign))
+        let has_active = |queue: &QueueWorkers| {
+            queue.running() > 0 || (queue.counts.active > 0 && (is_first_look || !queue.plan.is_foreign))
         };
-        is_soon(self.next_due()) || self.crew.stations.iter().any(has_active)
+        is_soon(self.next_due()) || self.swept.has_owned || self.pool.queues[1..].iter().any(has_active)
     }
 
     fn jobs_taken(&self) -> u64 {
-        self.crew.floor.jobs_taken.load(Relaxed)
+        self.pool.jobs_taken() + self.deliveries.activity().taken
     }
 
     fn next_due(&self) -> Option<Timestamp> {
-        earliest(self.crew.stations.iter().map(|station| station.outlook.next_due).chain([self.gate_due]))
+        earliest(self.pool.queues[1..].iter().map(|queue| queue.counts.next_due).chain([self.swept.next_due]))
     }
 }
 

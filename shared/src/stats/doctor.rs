@@ -59,6 +59,13 @@ impl Check {
 
 impl Monitor {
     pub async fn checks(&self, schedules: &Schedules) -> Vec<Check> {
+        if let Ok(true) = self.backend.store.needs_migration().await {
+            let fix = "take a snapshot of Redis, since there is no way back; the first other request or drain then upgrades it";
+            return vec![
+                Check::new("format", "the stored data is in an earlier format").warn_if(true, fix),
+                self.check_keys(),
+            ];
+        }
         let (stats, broker) = tokio::join!(self.stats(), self.check_broker());
         let mut checks = match &stats {
             Ok(stats) => check_redis(&stats.redis),
@@ -75,7 +82,10 @@ impl Monitor {
     }
 
     async fn check_processors(&self, stats: &Stats, schedules: &Schedules) -> Check {
-        let unworked = stats.queues.keys().filter(|&name| self.queues.iter().all(|queue| queue.name != *name));
+        let unworked = stats
+            .queues
+            .keys()
+            .filter(|&name| name != super::WEBHOOKS && self.queues.iter().all(|queue| queue.name != *name));
         let mut orphans: Vec<_> = unworked.map(|queue| format!("the queue {queue}")).collect();
         match schedules.orphans().await {
             Ok(ids) => orphans.extend(ids.iter().take(10).map(|id| format!("the schedule {id}"))),

@@ -9,7 +9,6 @@ mod stream;
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
-    time::Duration,
 };
 
 use futures::future::try_join_all;
@@ -25,22 +24,21 @@ pub(crate) use self::{
 use crate::{
     backend::Backend,
     error::Result,
-    id::{EndpointId, Lane, RunId},
+    id::{EndpointId, RunId, Target},
     jobs,
-    queue::QueueName,
-    store::{Script, State},
+    queue::{QueueCounts, QueueName},
+    store::Parts,
     time::{Timestamp, earliest},
-    webhooks,
 };
 
-static COUNT: Script = Script::new(webhooks::LUA, include_str!("count.lua"));
+/// What the statistics call the deliveries' queue.
+const WEBHOOKS: &str = "webhooks";
 
-/// What BullMQ cannot say, from `count.lua`.
+/// What BullMQ cannot say.
 struct Counts {
-    /// Parked deliveries whose own time has not come.
-    not_due: u64,
-    /// Microseconds that a due, parked delivery has waited.
-    longest_wait: u64,
+    deliveries: QueueSize,
+    /// Since when the longest-waiting delivery has been due, by this machine's clock.
+    oldest_due: Option<Timestamp>,
     dead_letters: u64,
     shifts: u64,
     last_drain_at: Option<Timestamp>,
@@ -49,7 +47,7 @@ struct Counts {
 
 pub(crate) struct Monitor {
     backend: Arc<Backend>,
-    /// The webhooks' first.
+    /// Of this process's processors.
     queues: Vec<QueueName>,
 }
 
@@ -64,64 +62,85 @@ impl Monitor {
 
     /// Endpoints that have a backlog, are failing, or are not active: up to this many, the worst first.
     pub async fn watched_endpoints(&self, most: isize) -> Result<Vec<EndpointId>> {
-        let store = &self.backend.store;
-        let lanes: Vec<String> = store.query(&redis::Cmd::zrevrange(store.keys.watched(), 0, most - 1)).await?;
-        Ok(lanes.iter().filter_map(|lane| lane.parse().ok()).collect())
+        let (store, mut reads) = (&self.backend.store, redis::pipe());
+        reads.zrevrange(store.keys.watched(), 0, most - 1).zrange(store.keys.backlogged(), 0, most - 1);
+        let (unwell, behind): (Vec<Target>, Vec<Target>) = store.pipeline(&reads).await?;
+        let behind = behind.iter().filter(|target| !unwell.contains(target));
+        Ok(unwell.iter().chain(behind).filter_map(Target::endpoint).take(most as usize).collect())
     }
 
     /// Since when a queue's longest-waiting job has been due.
     async fn oldest_due(&self, queue: &QueueName) -> Result<Option<Timestamp>> {
         let jobs = self.backend.queues.longest_waiting(queue).await?;
         let ids: Vec<_> = jobs.iter().filter_map(|job| Some(job.parse::<RunId>().ok()?.delivery)).collect();
-        let records = if ids.is_empty() { Vec::new() } else { self.backend.store.excerpts(&ids).await? };
+        let records = self.backend.store.excerpts(&ids, Parts::default()).await?;
         let deliveries = records.iter().flat_map(|record| record.deliveries.values());
-        Ok(deliveries.filter(|delivery| delivery.state == State::Waiting).map(|delivery| delivery.place).min())
+        Ok(deliveries.filter(|delivery| delivery.state.is_pending()).map(|delivery| delivery.due).min())
     }
 
     /// Ours, and then those of processors that have had jobs and that this process lacks.
     async fn all_queues(&self) -> Result<Vec<QueueName>> {
         let store = &self.backend.store;
-        let used: Vec<Lane> = store.query(&redis::Cmd::smembers(store.keys.processors())).await?;
+        let used: Vec<Target> = store.query(&redis::Cmd::smembers(store.keys.processors())).await?;
         let others =
             used.iter().map(|name| jobs::queue_of(&self.backend, name)).filter(|queue| !self.queues.contains(queue));
         Ok(self.queues.iter().cloned().chain(others).collect())
     }
 
     async fn counts(&self) -> Result<Counts> {
-        let (not_due, longest_wait, dead_letters, shifts, drained, counters) =
-            self.backend.store.call(&COUNT).run().await?;
+        let (store, keys) = (&self.backend.store, &self.backend.store.keys);
+        let ((now, shifts), mut reads) = (store.shifts_on_duty().await?, redis::pipe());
+        reads.hgetall(keys.totals()).zcard(keys.dead()).hget(keys.upkeep(), "drained");
+        let (counters, dead_letters, drained, oldest): (HashMap<String, u64>, _, Option<i64>, Vec<((), f64)>) =
+            store.pipeline(reads.zrange_withscores(keys.backlogged(), 0, 0)).await?;
+        let [backlog, active] = ["backlog", "active"].map(|name| counters.get(name).copied().unwrap_or_default());
+        let delayed = self.delayed_deliveries(now).await?.min(backlog);
         Ok(Counts {
-            not_due,
-            longest_wait,
+            deliveries: QueueSize { waiting: backlog - delayed, active, delayed },
+            oldest_due: oldest.first().map(|((), due)| Timestamp::now() - now.since(Timestamp(*due as i64))),
             dead_letters,
             shifts,
-            last_drain_at: Option::map(drained, Timestamp),
+            last_drain_at: drained.map(Timestamp),
             counters,
         })
+    }
+
+    /// Counts them in the backlogs that have any.
+    async fn delayed_deliveries(&self, now: Timestamp) -> Result<u64> {
+        let store = &self.backend.store;
+        if store.query::<u64>(&redis::Cmd::zcount(store.keys.delayed(), now.0 + 1, "+inf")).await? == 0 {
+            return Ok(0);
+        }
+        let latest: HashMap<Target, f64> = store.scan("ZSCAN", &store.keys.delayed()).await?;
+        let targets: Vec<_> = latest.iter().filter(|(_, due)| **due > now.0 as f64).map(|(target, _)| target).collect();
+        let mut delayed = 0;
+        for targets in targets.chunks(1000) {
+            let mut counts = redis::pipe();
+            targets.iter().for_each(|target| _ = counts.zcount(store.keys.backlog(target), now.0 + 1, "+inf"));
+            delayed += store.pipeline::<Vec<u64>>(&counts).await?.iter().sum::<u64>();
+        }
+        Ok(delayed)
     }
 
     /// With the raw counters.
     async fn read(&self) -> Result<(Stats, HashMap<String, u64>)> {
         let Backend { store, queues, config, .. } = &*self.backend;
         let names = self.all_queues().await?;
-        let (outlooks, oldest, counts, server) = tokio::try_join!(
-            try_join_all(names.iter().map(|queue| queues.outlook(queue))),
+        let (jobs, oldest, counts, server) = tokio::try_join!(
+            try_join_all(names.iter().map(|queue| queues.counts(queue))),
             try_join_all(names.iter().map(|queue| self.oldest_due(queue))),
             self.counts(),
             store.server(),
         )?;
-        let mut sizes = BTreeMap::new();
-        for (name, outlook) in names.iter().zip(outlooks) {
-            // To BullMQ, every parked job is delayed.
-            let delayed = if *name == self.queues[0] { counts.not_due.min(outlook.delayed) } else { outlook.delayed };
-            let size =
-                QueueSize { waiting: outlook.waiting + outlook.delayed - delayed, active: outlook.active, delayed };
+        let mut sizes = BTreeMap::from([(WEBHOOKS.into(), counts.deliveries)]);
+        for (name, QueueCounts { waiting, active, delayed, .. }) in names.iter().zip(jobs) {
+            let size = QueueSize { waiting, active, delayed };
             if size.total() > 0 || self.queues.contains(name) {
                 sizes.insert(name.to_string(), size);
             }
         }
-        let waited = earliest(oldest).map(|since| Timestamp::now().since(since)).unwrap_or_default();
-        let waited = waited.max(Duration::from_micros(counts.longest_wait));
+        let oldest = earliest(oldest.into_iter().chain([counts.oldest_due]));
+        let waited = oldest.map(|since| Timestamp::now().since(since)).unwrap_or_default();
         let totals = Totals::from(&counts.counters);
         let Rates { jobs_per_second, failure_rate, latency_ms, .. } = self.recent_rates(totals).await?;
         let stats = Stats {

@@ -8,14 +8,11 @@ use serde_json::json;
 use super::{Monitor, Stats, Totals, exposition};
 use crate::{
     error::Result,
-    store::Script,
     time::{DAY, MINUTE, Timestamp},
 };
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(10);
 const SAMPLES_KEPT: usize = 360;
-
-static SAMPLE: Script = Script::new(&[], include_str!("sample.lua"));
 
 /// The figures at one moment, from which rates and charts are worked out.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -43,12 +40,27 @@ impl Monitor {
 
     /// Keeps a sample if one is due. With `is_heartbeat`, it also notes the heartbeat and logs the metrics for the cloud.
     pub async fn record(&self, is_heartbeat: bool) -> Result<()> {
+        let (store, keys) = (&self.backend.store, &self.backend.store.keys);
+        let is_due: bool =
+            store.query(redis::cmd("SET").arg((keys.sampled(), 1, "NX", "EX", SAMPLE_EVERY.as_secs()))).await?;
+        if !is_due && !is_heartbeat {
+            return Ok(());
+        }
         let stats = self.stats().await?;
-        let now = stats.sample();
-        let mut call = self.backend.store.call(&SAMPLE);
-        call.arg((json!(now).to_string(), SAMPLE_EVERY.as_millis() as u64, SAMPLES_KEPT, DAY.as_secs(), is_heartbeat));
-        if let Some(reported) = call.run::<Option<String>>().await? {
-            let before = serde_json::from_str(&reported).unwrap_or(Sample { totals: Totals::default(), ..now });
+        let (now, mut writes) = (stats.sample(), redis::pipe());
+        let sample = json!(now).to_string();
+        writes.atomic().hget(keys.upkeep(), "reported");
+        if is_due {
+            writes.rpush(keys.samples(), &sample).ignore().ltrim(keys.samples(), -(SAMPLES_KEPT as isize), -1).ignore();
+            writes.expire(keys.samples(), DAY.as_secs() as i64).ignore();
+        }
+        if is_heartbeat {
+            writes.cmd("HSET").arg((keys.upkeep(), "drained", store.time().await?.0, "reported", &sample)).ignore();
+        }
+        let (reported,): (Option<String>,) = store.pipeline(&writes).await?;
+        if is_heartbeat {
+            let before = reported.and_then(|reported| serde_json::from_str(&reported).ok());
+            let before = before.unwrap_or(Sample { totals: Totals::default(), ..now });
             exposition::log(&self.backend.config.namespace, &stats, &now.since(&before));
         }
         Ok(())

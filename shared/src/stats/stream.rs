@@ -1,6 +1,7 @@
-//! State changes as they happen, read from BullMQ's event streams. Each keeps about its last 10,000 entries.
+//! State changes as they happen. Deliveries have a stream of our own, with one entry for each script call, and jobs
+//! have BullMQ's. Each keeps about its last 10,000 changes.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
@@ -8,10 +9,13 @@ use utoipa::IntoParams;
 use super::Monitor;
 use crate::{
     error::Result,
-    id::{EndpointId, Kind, Lane, RecordId, RunId, Tenant},
-    store::{Record, State},
+    id::{DeliveryId, EndpointId, Kind, RecordId, RunId, Target, Tenant},
+    store::{Packed, Parts, Record, State},
     time::Timestamp,
 };
+
+const ENTRIES_PER_READ: usize = 100;
+const CHANGES_PER_READ: usize = 1000;
 
 /// Which changes to be told of.
 #[derive(Clone, Debug, Deserialize, IntoParams)]
@@ -23,9 +27,18 @@ pub(crate) struct StreamQuery {
     pub id: Option<RecordId>,
 }
 
-/// The last entry that was read of each queue's stream.
+/// How far each stream has been read: the deliveries' first, and then each queue's.
 #[derive(Clone)]
-pub(crate) struct Position(Vec<String>);
+pub(crate) struct Position(Vec<Offset>);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Offset {
+    /// The two halves of an entry's id.
+    millis: u64,
+    sequence: u64,
+    /// How many of its changes have been read, if not all.
+    changes: Option<usize>,
+}
 
 #[derive(Serialize)]
 pub(crate) struct Change {
@@ -39,82 +52,175 @@ pub(crate) struct Change {
     endpoint_id: Option<EndpointId>,
 }
 
+/// What `script.announce` gathers.
+#[derive(Deserialize)]
+struct Announced {
+    state: State,
+    target: Target,
+    ids: Vec<RecordId>,
+}
+
+/// A change as its stream has it.
+struct Read {
+    stream: usize,
+    offset: Offset,
+    delivery: Option<DeliveryId>,
+    what: What,
+}
+
+enum What {
+    State(State),
+    BullMqEvent(String),
+}
+
 impl Position {
     pub fn text(&self) -> String {
-        self.0.join("_")
+        self.0.iter().map(Offset::to_string).collect::<Vec<_>>().join("_")
     }
 }
 
 impl Monitor {
     /// Where `Last-Event-ID` left off, or else now. Nothing if that is malformed.
     pub async fn position(&self, last_event_id: Option<&str>) -> Result<Option<Position>> {
+        let streams = self.streams();
         let Some(text) = last_event_id else {
-            return Ok(Some(Position(self.backend.queues.stream_ends(&self.queues).await?)));
+            let mut reads = redis::pipe();
+            streams.iter().for_each(|stream| _ = reads.cmd("XREVRANGE").arg((stream, "+", "-", "COUNT", 1)));
+            let ends: Vec<Vec<(String, redis::Value)>> = self.backend.store.pipeline(&reads).await?;
+            let offset = |end: &Vec<(String, _)>| end.first().and_then(|(id, _)| id.parse().ok()).unwrap_or_default();
+            return Ok(Some(Position(ends.iter().map(offset).collect())));
         };
-        let entry = |text: &str| {
-            text.split_once('-').and_then(|(time, count)| Some((time.parse::<u64>().ok()?, count.parse::<u64>().ok()?)))
+        let Ok(mut offsets) = text.split('_').map(str::parse).collect::<Result<Vec<Offset>, _>>() else {
+            return Ok(None);
         };
-        let Some(mut entries) = text.split('_').map(entry).collect::<Option<Vec<_>>>() else { return Ok(None) };
-        // The processors have changed since. Entries' ids are times, so the latest will do for every queue.
-        if entries.len() != self.queues.len() {
-            entries = vec![entries.into_iter().max().unwrap_or_default(); self.queues.len()];
+        // The processors have changed since. Entries' ids are times, so the latest will do for every stream.
+        if offsets.len() != streams.len() {
+            offsets = vec![Offset { changes: None, ..offsets.into_iter().max().unwrap_or_default() }; streams.len()];
         }
-        Ok(Some(Position(entries.iter().map(|(time, count)| format!("{time}-{count}")).collect())))
+        Ok(Some(Position(offsets)))
     }
 
-    /// The next changes, each with the position after it. `position` moves past the entries that are left out too.
+    /// The next changes, each with the position after it. `position` moves past those that are left out too.
     pub async fn changes(
         &self,
         position: &mut Position,
         query: &StreamQuery,
         kind: Option<Kind>,
     ) -> Result<Vec<(String, Change)>> {
-        let entries = self.backend.queues.stream_entries(&self.queues, &position.0).await?;
-        let wanted = |job_id: &str| {
-            let run = job_id.parse::<RunId>().ok()?.delivery;
-            (query.id.as_ref().is_none_or(|id| *id == run.record) && kind.is_none_or(|kind| kind == run.record.kind()))
-                .then_some(run)
-        };
-        let mut deliveries: Vec<_> = entries.iter().filter_map(|entry| wanted(&entry.job_id)).collect();
-        deliveries.dedup();
-        let excerpts =
-            if deliveries.is_empty() { Vec::new() } else { self.backend.store.excerpts(&deliveries).await? };
-        let records: HashMap<_, _> = excerpts
-            .iter()
-            .filter_map(|record| Some(((&record.id, record.deliveries.keys().next()?), record)))
-            .collect();
+        let mut reads = self.read_deliveries(position.0[0]).await?;
+        reads.extend(self.read_jobs(position).await?);
+        for read in &mut reads {
+            read.delivery.take_if(|DeliveryId { record, target }| {
+                let is_named =
+                    query.id.as_ref().is_none_or(|id| id == record) && kind.is_none_or(|kind| kind == record.kind());
+                !is_named || (record.kind() == Kind::Event && !target.is_endpoint())
+            });
+        }
+        // Only the record says whose it is, and one that has been erased is not told of.
+        let wanted: HashMap<_, _> =
+            reads.iter().filter_map(|read| read.delivery.clone()).map(|id| (id.record.clone(), id)).collect();
+        let excerpts = self.backend.store.excerpts(&wanted.into_values().collect::<Vec<_>>(), Parts::default()).await?;
+        let is_tenants = |record: &&Record| query.tenant.as_ref().is_none_or(|tenant| *tenant == record.header.tenant);
+        let records: HashMap<_, _> = excerpts.iter().filter(is_tenants).map(|record| (&record.id, record)).collect();
 
         let mut changes = Vec::new();
-        for entry in entries {
-            position.0[entry.queue].clone_from(&entry.id);
-            let Some(id) = wanted(&entry.job_id).filter(|id| id.record.kind() == Kind::Job || id.lane.is_endpoint())
-            else {
-                continue;
-            };
-            let Some(record) = records.get(&(&id.record, &id.lane)) else { continue };
-            let is_tenants = query.tenant.as_ref().is_none_or(|tenant| *tenant == record.header.tenant);
-            let Some(state) = state_after(&entry.event, record, &id.lane).filter(|_| is_tenants) else { continue };
+        for Read { stream, offset, delivery, what } in reads {
+            position.0[stream] = offset;
+            let Some((record, id)) = delivery.and_then(|id| Some((*records.get(&id.record)?, id))) else { continue };
+            let Some(state) = what.state(record) else { continue };
             let (tenant, type_name) = (record.header.tenant.clone(), record.header.type_name.clone());
-            let endpoint_id = id.lane.endpoint().filter(|_| id.record.kind() == Kind::Event);
-            changes
-                .push((position.text(), Change { id: id.record, state, at: entry.at, tenant, type_name, endpoint_id }));
+            let (at, endpoint_id) =
+                (Timestamp::from_millis(offset.millis), id.target.endpoint().filter(|_| stream == 0));
+            changes.push((position.text(), Change { id: id.record, state, at, tenant, type_name, endpoint_id }));
         }
         Ok(changes)
     }
+
+    fn streams(&self) -> Vec<String> {
+        [self.backend.store.keys.changes()]
+            .into_iter()
+            .chain(self.queues.iter().map(|queue| queue.events_key()))
+            .collect()
+    }
+
+    async fn read_deliveries(&self, after: Offset) -> Result<Vec<Read>> {
+        let mut range = redis::cmd("XRANGE");
+        range.arg((self.backend.store.keys.changes(), after.range_start(), "+", "COUNT", ENTRIES_PER_READ));
+        let entries: Vec<(String, (String, Packed<Vec<Announced>>))> = self.backend.store.query(&range).await?;
+        let reads = entries.into_iter().flat_map(|(id, (_, Packed(announced)))| {
+            let (entry, count): (Offset, usize) =
+                (id.parse().unwrap_or_default(), announced.iter().map(|group| group.ids.len()).sum());
+            let changes = announced.into_iter().flat_map(|Announced { state, target, ids }| {
+                ids.into_iter().map(move |record| (DeliveryId { record, target: target.clone() }, state))
+            });
+            let told = after.changes.filter(|_| entry == Offset { changes: None, ..after }).unwrap_or_default();
+            changes.zip(1..).skip(told).map(move |((delivery, state), number)| {
+                let offset = Offset { changes: Some(number).filter(|&number| number < count), ..entry };
+                Read { stream: 0, offset, delivery: Some(delivery), what: What::State(state) }
+            })
+        });
+        Ok(reads.take(CHANGES_PER_READ).collect())
+    }
+
+    async fn read_jobs(&self, position: &Position) -> Result<Vec<Read>> {
+        let mut ranges = redis::pipe();
+        for (stream, after) in self.streams().iter().zip(&position.0).skip(1) {
+            ranges.cmd("XRANGE").arg((stream, after.range_start(), "+", "COUNT", CHANGES_PER_READ));
+        }
+        let streams: Vec<Vec<(String, HashMap<String, String>)>> =
+            if self.queues.is_empty() { Vec::new() } else { self.backend.store.pipeline(&ranges).await? };
+        let reads = streams.into_iter().zip(1..).flat_map(|(entries, stream)| {
+            entries.into_iter().map(move |(id, mut fields)| Read {
+                stream,
+                offset: id.parse().unwrap_or_default(),
+                delivery: fields.get("jobId").and_then(|id| id.parse::<RunId>().ok()).map(|run| run.delivery),
+                what: What::BullMqEvent(fields.remove("event").unwrap_or_default()),
+            })
+        });
+        Ok(reads.collect())
+    }
 }
 
-/// What one of BullMQ's events makes of a delivery, if it is worth telling.
-fn state_after(event: &str, record: &Record, lane: &Lane) -> Option<State> {
-    let delivery = &record.deliveries[lane];
-    let has_failed = delivery.attempts_made > u32::from(delivery.state == State::Completed);
-    Some(match event {
-        "completed" | "removed" if delivery.state == State::Cancelled => State::Cancelled,
-        "completed" => State::Completed,
-        "failed" => State::Dead,
-        "active" => State::Active,
-        "waiting" => State::Waiting,
-        // A job that is parked for its turn is delayed only to BullMQ. It is announced when its turn comes.
-        "delayed" if has_failed || record.header.delay > 0 => State::Delayed,
-        _ => return None,
-    })
+impl What {
+    /// Nothing if it is not worth telling.
+    fn state(&self, record: &Record) -> Option<State> {
+        let event = match self {
+            Self::State(state) => return Some(*state),
+            Self::BullMqEvent(event) => event.as_str(),
+        };
+        let is_cancelled = record.deliveries.values().any(|job| job.state == State::Cancelled);
+        Some(match event {
+            "completed" | "removed" if is_cancelled => State::Cancelled,
+            "completed" => State::Completed,
+            "failed" => State::Dead,
+            "active" => State::Active,
+            "waiting" => State::Waiting,
+            "delayed" => State::Delayed,
+            _ => return None,
+        })
+    }
+}
+
+impl Offset {
+    /// As XRANGE takes it: an entry that is partly read is included.
+    fn range_start(self) -> String {
+        format!("{}{}-{}", if self.changes.is_some() { "" } else { "(" }, self.millis, self.sequence)
+    }
+}
+
+impl fmt::Display for Offset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.millis, self.sequence)?;
+        self.changes.map_or(Ok(()), |changes| write!(f, "-{changes}"))
+    }
+}
+
+impl FromStr for Offset {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut parts = text.splitn(3, '-');
+        let (millis, sequence) = (parts.next().unwrap_or_default().parse()?, parts.next().unwrap_or_default().parse()?);
+        Ok(Self { millis, sequence, changes: parts.next().map(str::parse).transpose()? })
+    }
 }

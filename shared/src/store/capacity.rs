@@ -3,14 +3,15 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicI64, Ordering::Relaxed},
+        atomic::{AtomicI64, AtomicU8, Ordering::Relaxed},
     },
     time::Duration,
 };
 
+use serde::Serialize;
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{Script, Server, Store};
+use super::{Attempt, Server, Store, script};
 use crate::{
     config::Config,
     error::{Error, Result},
@@ -18,7 +19,7 @@ use crate::{
     time::micros,
 };
 
-/// Roughly what a pending delivery takes in Redis, with its BullMQ job. `lua/record.lua` counts the same.
+/// Roughly what a delivery comes to take in Redis, with its attempts. `lua/record.lua` counts the same.
 pub(crate) const DELIVERY_BYTES: usize = 1400;
 
 /// Shares of `maxmemory`.
@@ -27,13 +28,23 @@ const REFUSE_LARGEST_FROM: f64 = 0.72;
 const REFUSE_ALL_FROM: f64 = 0.82;
 /// Stored events may become deliveries for this much longer, or they could never leave.
 const KEPT_FOR_FAN_OUT: f64 = 0.05;
+/// The rest is for the backlog to drain, so the log of attempts gives way: first its replies, and then all of it.
+const DROP_REPLIES_FROM: f64 = 0.85;
+const DROP_ATTEMPTS_FROM: f64 = 0.9;
 /// What one process may add between two looks.
 const UNSEEN_SHARE: f64 = 0.005;
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// How long a request may be kept waiting while history is dropped for it.
 const RELIEF_IN_REQUEST: Duration = Duration::from_millis(300);
 
-static TRIM: Script = Script::new(&[], include_str!("lua/trim.lua"));
+/// Times are in microseconds.
+#[derive(Serialize)]
+struct Trim {
+    retention: i64,
+    history_limit: u64,
+    dead_retention: Option<i64>,
+}
+script!(Trim => bool, include_str!("lua/trim.lua"));
 
 pub(crate) struct Capacity {
     store: Arc<Store>,
@@ -42,6 +53,8 @@ pub(crate) struct Capacity {
     last_look: Mutex<Option<Look>>,
     /// Bytes that may be added before the next look.
     allowance: AtomicI64,
+    /// How full Redis was at the last look.
+    percent: AtomicU8,
 }
 
 struct Look {
@@ -54,7 +67,7 @@ struct Look {
 impl Capacity {
     pub fn new(store: Arc<Store>, config: &Config) -> Self {
         let (retention, dead_retention) = (config.retention, config.dead_retention);
-        Self { store, retention, dead_retention, last_look: Mutex::default(), allowance: 0.into() }
+        Self { store, retention, dead_retention, last_look: Mutex::default(), allowance: 0.into(), percent: 0.into() }
     }
 
     /// Refuses new work of these tenants that Redis has no room for.
@@ -85,16 +98,35 @@ impl Capacity {
 
     /// Drops a page of what has expired or is past the limit. Says whether there may be more.
     pub async fn trim(&self, history_limit: u64) -> Result<bool> {
-        let dead_retention = self.dead_retention.map_or(0, |kept| micros(kept).max(1));
-        self.store.call(&TRIM).arg((micros(self.retention), history_limit, dead_retention)).run().await
+        let (retention, dead_retention) = (micros(self.retention), self.dead_retention.map(micros));
+        self.store.run(&Trim { retention, history_limit, dead_retention }).await
+    }
+
+    /// As much of an attempt as Redis had room for at the last look.
+    pub fn fit(&self, attempt: Attempt) -> Option<Attempt> {
+        match f64::from(self.percent.load(Relaxed)) / 100.0 {
+            DROP_ATTEMPTS_FROM.. => None,
+            DROP_REPLIES_FROM.. => Some(Attempt { response: None, ..attempt }),
+            _ => Some(attempt),
+        }
+    }
+
+    /// Looks again if enough has been added, or enough time has passed.
+    pub async fn refresh(&self) -> Result<()> {
+        self.latest(&mut *self.last_look.lock().await).await.map(drop)
+    }
+
+    async fn latest<'a>(&self, last: &'a mut Option<Look>) -> Result<&'a Look> {
+        last.take_if(|look| look.at.elapsed() >= LOOK_EVERY || self.allowance.load(Relaxed) <= 0);
+        match last {
+            Some(look) => Ok(look),
+            None => Ok(last.insert(Box::pin(self.look()).await?)),
+        }
     }
 
     async fn check(&self, is_from: impl Fn(&Tenant) -> bool, leeway: f64) -> Result<()> {
         let mut last = self.last_look.lock().await;
-        let look = match &mut *last {
-            Some(look) if look.at.elapsed() < LOOK_EVERY && self.allowance.load(Relaxed) > 0 => look,
-            old => old.insert(Box::pin(self.look()).await?),
-        };
+        let look = self.latest(&mut last).await?;
         let share = look.share - leeway;
         let largest = look.largest.first().filter(|largest| share >= REFUSE_LARGEST_FROM && is_from(largest));
         // A deployment with no tenants has nobody to be fair to. For it, Redis is simply full.
@@ -114,6 +146,7 @@ impl Capacity {
         // The key may have been retired since this process connected.
         server.check()?;
         let share = server.memory_share();
+        self.percent.store((share * 100.0) as u8, Relaxed);
         let largest = match share >= REFUSE_LARGEST_FROM {
             true => self.store.query(&redis::Cmd::zrevrange(self.store.keys.usage(), 0, 1)).await?,
             false => Vec::new(),

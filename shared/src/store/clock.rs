@@ -1,9 +1,6 @@
 //! Redis's clock as seen from here. It is the only one that every process shares.
 
-use std::{
-    sync::atomic::{AtomicI64, Ordering::Relaxed},
-    time::Duration,
-};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use tokio::time::Instant;
 
@@ -13,12 +10,11 @@ pub(crate) struct RedisClock {
     origin: Instant,
     /// Redis's time at `origin`.
     offset: AtomicI64,
-    round_trip: AtomicI64,
 }
 
 impl RedisClock {
     pub fn new() -> Self {
-        Self { origin: Instant::now(), offset: Timestamp::now().0.into(), round_trip: 0.into() }
+        Self { origin: Instant::now(), offset: Timestamp::now().0.into() }
     }
 
     /// Redis read `theirs` at some point between `asked` and now. The estimate moves only as far as it must to agree,
@@ -26,7 +22,6 @@ impl RedisClock {
     pub fn observe(&self, asked: Instant, theirs: Timestamp) {
         let at_most = theirs.0 - micros(asked - self.origin);
         let at_least = theirs.0 - micros(self.origin.elapsed());
-        self.round_trip.store(at_most - at_least, Relaxed);
         self.offset.fetch_max(at_least, Relaxed);
         self.offset.fetch_min(at_most, Relaxed);
     }
@@ -34,11 +29,6 @@ impl RedisClock {
     /// When Redis's clock reads `time`.
     pub fn instant(&self, time: Timestamp) -> Instant {
         self.origin + time.since(Timestamp(self.offset.load(Relaxed)))
-    }
-
-    /// How long the last call took.
-    pub fn round_trip(&self) -> Duration {
-        Duration::from_micros(self.round_trip.load(Relaxed) as u64)
     }
 
     pub fn now(&self) -> Timestamp {

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::{Script, State, Store};
+use super::{Parts, Record, State, Store, records::Wanted, script};
 use crate::{
     error::{Error, Result},
-    id::{Lane, RecordId, Tenant},
+    id::{RecordId, Target, Tenant},
     time::Timestamp,
 };
 
@@ -20,8 +20,12 @@ const PAGE_LIMIT: usize = 1000;
 const PAGE_BYTES: usize = 1024 * 1024;
 /// A search for something rare answers what it has by then, with a cursor.
 const SEARCH_TIME: Duration = Duration::from_secs(1);
+const SEARCH_STEP: usize = 500;
 
-static FIND: Script = Script::new(&[], include_str!("lua/find.lua"));
+/// A script, so that a cluster asks the node that holds our keys.
+#[derive(Serialize)]
+struct Now;
+script!(Now => Timestamp, "return function() return script.now end");
 
 /// Part of a list. A page may be short, or empty, and still have a next one.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -93,7 +97,7 @@ impl Window {
 #[derive(Default)]
 pub(crate) struct RecordFilter<'a> {
     pub type_name: Option<&'a str>,
-    pub lane: Option<Lane>,
+    pub target: Option<Target>,
     pub state: Option<State>,
     /// How long to look, if not for a second.
     pub search_time: Option<Duration>,
@@ -101,6 +105,11 @@ pub(crate) struct RecordFilter<'a> {
 
 impl Store {
     pub async fn page<T: FromRedisValue>(&self, index: &str, window: &Window) -> Result<Page<T>> {
+        let Page { data, next_cursor } = self.page_with_cursors(index, window).await?;
+        Ok(Page { data: data.into_iter().map(|(member, _)| member).collect(), next_cursor })
+    }
+
+    async fn page_with_cursors<T: FromRedisValue>(&self, index: &str, window: &Window) -> Result<Page<(T, Cursor)>> {
         let (lowest, highest) = window.bounds();
         let mut range = redis::cmd("ZRANGE");
         range.arg(index);
@@ -113,8 +122,8 @@ impl Store {
         let mut entries: Vec<(T, f64)> = self.query(&range).await?;
         let has_more = entries.len() > window.limit;
         entries.truncate(window.limit);
-        let next_cursor = entries.last().filter(|_| has_more).map(|(_, score)| Cursor(*score as i64));
-        Ok(Page { data: entries.into_iter().map(|(member, _)| member).collect(), next_cursor })
+        let data: Vec<_> = entries.into_iter().map(|(member, score)| (member, Cursor(score as i64))).collect();
+        Ok(Page { next_cursor: data.last().filter(|_| has_more).map(|(_, cursor)| *cursor), data })
     }
 
     /// A page of those of `ids` that an index has.
@@ -157,30 +166,52 @@ impl Store {
         Ok(tenants.into_keys().collect())
     }
 
+    /// By Redis's clock, which every process shares.
     pub async fn time(&self) -> Result<Timestamp> {
-        // A script, so that a cluster asks the node that holds our keys.
-        static NOW: Script = Script::new(&[], "return require('script').now");
-        self.call(&NOW).run().await.map(Timestamp)
+        self.run(&Now).await
+    }
+
+    /// The time, and how many shifts are taking work then.
+    pub async fn shifts_on_duty(&self) -> Result<(Timestamp, u64)> {
+        let now = self.time().await?;
+        Ok((now, self.query(&redis::Cmd::zcount(self.keys.heartbeats(), now.0, "+inf")).await?))
     }
 
     /// Records that match, newest first. Every index costs each event a write, so filters read records instead.
-    pub async fn find(&self, index: &str, mut window: Window, filter: &RecordFilter<'_>) -> Result<Page<RecordId>> {
-        let (give_up, mut data, mut bytes) =
-            (Instant::now() + filter.search_time.unwrap_or(SEARCH_TIME), Vec::new(), 0);
+    pub async fn find(&self, index: &str, window: Window, filter: &RecordFilter<'_>) -> Result<Page<RecordId>> {
+        let give_up = Instant::now() + filter.search_time.unwrap_or(SEARCH_TIME);
+        let only_open = filter.state.is_some_and(|state| state.is_pending() || state == State::Dead);
+        let (mut step, mut data, mut bytes) = (window, Vec::new(), 0);
         loop {
-            let (lowest, highest) = window.bounds();
-            let mut call = self.call(&FIND);
-            call.arg((index, highest, lowest, window.limit - data.len(), PAGE_BYTES - bytes));
-            call.arg(filter.type_name.unwrap_or_default());
-            call.arg((filter.lane.as_ref().map_or("", Lane::as_str), filter.state.map_or("", State::as_str)));
-            let (ids, size, reached): (Vec<RecordId>, usize, Option<f64>) = call.run().await?;
-            data.extend(ids);
-            bytes += size;
-            window.cursor = reached.map(|score| Cursor(score as i64));
-            if window.cursor.is_none() || data.len() == window.limit || bytes >= PAGE_BYTES || Instant::now() > give_up
-            {
-                return Ok(Page { data, next_cursor: window.cursor });
+            let stretch = self.page_with_cursors::<RecordId>(index, &step).await?;
+            let wanted: Vec<_> =
+                stretch.data.iter().map(|(id, _)| Wanted { id, target: filter.target.as_ref() }).collect();
+            let records = self.read_records(&wanted, Parts { only_open, ..Parts::default() }).await?;
+            for record in records.into_iter().filter(|record| filter.matches(record)) {
+                bytes += record.bytes;
+                data.push(record.id);
+                if data.len() == window.limit || bytes >= PAGE_BYTES {
+                    let reached = stretch.data.iter().position(|(id, _)| Some(id) == data.last());
+                    let short = reached.filter(|at| at + 1 < stretch.data.len()).map(|at| stretch.data[at].1);
+                    return Ok(Page { data, next_cursor: short.or(stretch.next_cursor) });
+                }
             }
+            if stretch.next_cursor.is_none() || Instant::now() > give_up {
+                return Ok(Page { data, next_cursor: stretch.next_cursor });
+            }
+            step = Window { cursor: stretch.next_cursor, limit: SEARCH_STEP, ..window };
         }
+    }
+}
+
+impl RecordFilter<'_> {
+    pub fn matches(&self, record: &Record) -> bool {
+        let mut deliveries = record.deliveries.iter().filter(|(target, _)| match &self.target {
+            Some(wanted) => wanted == *target,
+            None => !record.is_fan_out(target),
+        });
+        let has_delivery = deliveries.any(|(_, delivery)| self.state.is_none_or(|state| state == delivery.state));
+        self.type_name.is_none_or(|name| name == record.header.type_name)
+            && (has_delivery || (self.target.is_none() && self.state.is_none()))
     }
 }

@@ -36,7 +36,7 @@ macro_rules! keys {
 
         /// A call uses few of the names, so each is made when it is first asked for.
         pub(super) const LUA: &str = concat!(
-            "local prefix = KEYS[1]\nreturn setmetatable({}, { __index = function(keys, name)\nkeys[name] =\n",
+            "local prefix = KEYS[1]\nkeys = setmetatable({}, { __index = function(keys, name)\nkeys[name] =\n",
             $("name == '", stringify!($single), "' and prefix .. '", $name, "' or\n",)*
             $("name == '", stringify!($each), "' and ",
               "function(id) return prefix .. '", $before, "' .. id .. '", $after, "' end or\n",)*
@@ -47,42 +47,52 @@ macro_rules! keys {
 
 // A tenant's name may hold colons. Its keys stay apart because each ends in a qualifier that holds none.
 keys! {
-    format = "format";
-    key_ids = "format:keys";
-    events = "events";
-    jobs = "jobs";
-    endpoints = "endpoints";
-    dead = "dead";
-    litter = "litter";
-    erasing = "erasing";
-    notices = "notices";
+    // The most used come first, since Lua looks for a name from the top.
+    totals = "stats:totals";
+    changes = "changes";
+    upkeep = "upkeep";
     usage = "usage";
+    events = "events";
+    owners = "owners";
+    backlogged = "endpoints:backlogged";
+    delayed = "endpoints:delayed";
+    offered = "endpoints:offered";
+    due = "endpoints:due";
     history_size = "history:size";
     history_oldest = "history:oldest";
-    totals = "stats:totals";
-    samples = "stats:samples";
+    heartbeats = "shifts:heartbeats";
+    jobs = "jobs";
     job_claims = "jobs:claims";
-    processors = "jobs:processors";
     unqueued = "jobs:unqueued";
+    processors = "jobs:processors";
+    stale_jobs = "litter";
+    endpoints = "endpoints";
+    closing = "endpoints:closing";
+    watched = "endpoints:watched";
+    dead = "dead";
+    erasing = "erasing";
+    notices = "notices";
+    samples = "stats:samples";
+    sampled = "stats:sampled";
     schedules = "schedules";
     schedules_unsynced = "schedules:unsynced";
     processor_secret = "processors:secret";
-    watched = "gate:watched";
-    gate = "gate:state";
-    claims = "gate:claims";
-    due = "gate:due";
-    shifts = "shifts:roster";
     shift_called = "shifts:called";
     shift_timer = "shifts:timer";
-    upkeep = "upkeep";
+    format = "format";
+    key_ids = "format:keys";
+    migration = "format:migration";
     ---
     record = "record:" id "";
     tombstone = "record:" id ":gone";
     endpoint = "endpoint:" id ":config";
-    lane = "lane:" id ":state";
-    line = "lane:" id ":line";
-    lane_dead = "lane:" id ":dead";
-    lane_completed = "lane:" id ":completed";
+    endpoint_state = "endpoint:" id ":state";
+    backlog = "endpoint:" id ":backlog";
+    taken = "endpoint:" id ":taken";
+    owned = "owner:" id ":endpoints";
+    inbox = "owner:" id ":inbox";
+    target_dead = "lane:" id ":dead";
+    processor_completed = "lane:" id ":completed";
     tenant_events = "tenant:" id ":events";
     tenant_jobs = "tenant:" id ":jobs";
     tenant_history = "tenant:" id ":history";
@@ -91,9 +101,9 @@ keys! {
     tenant_external_ids = "tenant:" id ":external";
     tenant_routes = "tenant:" id ":routes";
     tenant_routes_version = "tenant:" id ":version";
-    tenant_gate = "tenant:" id ":gate";
-    tenant_turns = "tenant:" id ":turns";
+    tenant_limit = "tenant:" id ":limit";
     tenant_tokens = "tenant:" id ":tokens";
     tenant_erased = "tenant:" id ":erased";
+    shift_load = "shifts:" id ":load";
     cache = "cache:" id "";
 }

@@ -4,17 +4,22 @@ mod batcher;
 mod capacity;
 mod clock;
 mod connection;
+mod endpoint_state;
 mod index;
 mod keys;
+mod migration;
+mod outcome;
 mod place;
 mod record;
+mod records;
 mod script;
 mod server;
 
 use std::{
+    convert::Infallible,
     sync::{
         Arc,
-        atomic::{AtomicI64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -25,20 +30,23 @@ use futures::{
 };
 use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue, Pipeline, RedisError, RedisResult};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use self::connection::Connection;
 pub(crate) use self::{
     batcher::Batcher,
     capacity::{Capacity, DELIVERY_BYTES},
     clock::RedisClock,
+    endpoint_state::{Breaker, EndpointState, Health, Status, TenantLimit, TenantPace},
     index::{RecordFilter, Window},
     keys::Keys,
+    outcome::{Outcome, StoredOutcome},
     place::Place,
-    record::{Header, Record, Snapshot, is_sealed_field},
-    script::{Call, Due, Module, Packed, Script, pack_fields},
+    record::{Delivery, Header, NewRecord, Record, Snapshot, Summary, is_sealed_field},
+    records::Parts,
+    script::{Blob, Blobs, Packed, Script, Source, script},
     server::Server,
 };
+use self::{connection::Connection, script::Call, server::Describe};
 pub use self::{
     index::{Cursor, Page},
     record::{Attempt, State},
@@ -60,9 +68,9 @@ const FAIL_FAST: Duration = Duration::from_millis(250);
 pub(crate) struct Store {
     pub keys: Keys,
     target: RedisTarget,
-    /// Asks the server what [`Server`] holds.
-    check: Cmd,
+    describe: Describe,
     link: Mutex<Link>,
+    is_migrating: Arc<AtomicBool>,
 }
 
 #[derive(Default)]
@@ -86,11 +94,16 @@ impl Session {
         self.connection.clone()
     }
 
-    async fn open(target: RedisTarget, check: Cmd) -> Result<Arc<Self>> {
-        let (connection, target) = connection::open(&target).await.map_err(unavailable)?;
-        let session = Self { target, connection, last_used: Timestamp::now().0.into() };
-        check.query_async::<Server>(&mut session.connection()).await.map_err(unavailable)?.check()?;
-        Ok(Arc::new(session))
+    /// Connects to a server that may be trusted with data, and changes none of it.
+    async fn open(target: &RedisTarget, keys: &Keys, describe: &Describe) -> Result<(Self, Server)> {
+        let open = async {
+            let (connection, target) = connection::open(target).await?;
+            let reply = Call::new(keys, describe, &Blobs::default()).send(connection.clone()).await?;
+            Ok((Self { target, connection, last_used: Timestamp::now().0.into() }, reply))
+        };
+        let (session, reply) = timeout(CONNECT_TIMEOUT, open).await.map_err(|_| timed_out())?.map_err(unavailable)?;
+        let server: Server = script::unpack(&reply)?;
+        server.check().map(|()| (session, server))
     }
 
     /// While a function is frozen or idle, the network may drop its sockets without a word.
@@ -102,13 +115,8 @@ impl Session {
 
 impl Store {
     pub fn new(target: RedisTarget, namespace: &str, key_ids: Vec<String>) -> Self {
-        let (keys, mut check) = (Keys::new(namespace), redis::cmd("EVAL"));
-        check.arg((server::CHECK, 2, keys.format(), keys.key_ids(), server::FORMAT, key_ids));
-        Self { keys, check, target, link: Mutex::default() }
-    }
-
-    pub fn call(&self, script: &'static Script) -> Call<'_> {
-        Call::new(self, script)
+        let describe = Describe { format: server::FORMAT, key_ids };
+        Self { keys: Keys::new(namespace), describe, target, link: Mutex::default(), is_migrating: Arc::default() }
     }
 
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
@@ -120,7 +128,38 @@ impl Store {
     }
 
     pub async fn server(&self) -> Result<Server> {
-        self.query(&self.check).await
+        self.run(&self.describe).await
+    }
+
+    /// Whether the first use of this namespace would migrate it. Asking does not.
+    pub async fn needs_migration(&self) -> Result<bool> {
+        Session::open(&self.target, &self.keys, &self.describe).await.map(|(_, server)| server.needs_migration())
+    }
+
+    /// Connects, and sees a migration through if that takes longer than a request may wait.
+    pub async fn await_migration(&self, deadline: Instant) -> Result<()> {
+        loop {
+            match self.session().await {
+                Err(_) if self.is_migrating.load(Relaxed) && Instant::now() < deadline => sleep(FAIL_FAST).await,
+                connected => return connected.map(drop),
+            }
+        }
+    }
+
+    /// Pops from a list as soon as it has anything, for as long as Redis answers.
+    pub async fn follow_list<T: FromRedisValue>(&self, key: &str, mut each: impl FnMut(Vec<T>)) -> Result<Infallible> {
+        const BLOCK: Duration = Duration::from_secs(5);
+        // A connection that blocks can be shared with nothing else.
+        let target = &self.session().await?.target;
+        let opened = timeout(CONNECT_TIMEOUT, connection::open(target)).await.map_err(|_| timed_out())?;
+        let ((mut connection, _), mut pop) = (opened.map_err(unavailable)?, redis::cmd("BLMPOP"));
+        pop.arg((BLOCK.as_secs(), 1, key, "LEFT", "COUNT", 1000));
+        loop {
+            let popped = timeout(BLOCK + TIMEOUT, pop.query_async::<Option<((), _)>>(&mut connection)).await;
+            if let Some(((), items)) = popped.map_err(|_| timed_out())?.map_err(unavailable)? {
+                each(items);
+            }
+        }
     }
 
     pub async fn session(&self) -> Result<Arc<Session>> {
@@ -156,7 +195,7 @@ impl Store {
         timeout(TIMEOUT, tries).await.unwrap_or_else(|_| {
             in_use.inspect(|connecting| self.forget(connecting));
             self.link.lock().fail_until = Some(Instant::now() + FAIL_FAST);
-            Err(timed_out())
+            Err(self.no_answer())
         })
     }
 
@@ -165,7 +204,7 @@ impl Store {
             let connecting = {
                 let mut link = self.link.lock();
                 if link.fail_until.is_some_and(|until| Instant::now() < until) {
-                    return Err(timed_out());
+                    return Err(self.no_answer());
                 }
                 link.session.get_or_insert_with(|| self.start_connecting()).clone()
             };
@@ -181,8 +220,27 @@ impl Store {
     }
 
     fn start_connecting(&self) -> Connecting {
-        let opening = timeout(CONNECT_TIMEOUT, Session::open(self.target.clone(), self.check.clone()));
-        opening.map(|opened| opened.unwrap_or_else(|_| Err(timed_out()))).boxed().shared()
+        let (target, keys, describe) = (self.target.clone(), self.keys.clone(), self.describe.clone());
+        let is_migrating = self.is_migrating.clone();
+        let open = async move {
+            let (session, server) = Session::open(&target, &keys, &describe).await?;
+            if server.needs_migration() {
+                is_migrating.store(true, Relaxed);
+                // It goes on past this caller's timeout.
+                let migrated = tokio::spawn(migration::migrate(session.connection(), keys)).await;
+                is_migrating.store(false, Relaxed);
+                migrated.map_err(|panic| Error::Internal(panic.to_string()))??;
+            }
+            Ok(Arc::new(session))
+        };
+        open.boxed().shared()
+    }
+
+    fn no_answer(&self) -> Error {
+        if self.is_migrating.load(Relaxed) {
+            return Error::Unavailable("the stored data is being upgraded; try again in a few seconds".into());
+        }
+        timed_out()
     }
 
     fn forget(&self, connecting: &Connecting) {
@@ -216,7 +274,7 @@ pub(crate) async fn persist<T, F: Future<Output = Result<T>>>(operation: impl Fn
     let give_up = Instant::now() + Duration::from_secs(20);
     loop {
         match operation().await {
-            Err(Error::Unavailable(_)) if Instant::now() < give_up => tokio::time::sleep(FAIL_FAST).await,
+            Err(Error::Unavailable(_)) if Instant::now() < give_up => sleep(FAIL_FAST).await,
             result => return result,
         }
     }

@@ -1,9 +1,26 @@
 //! Where a sealed value is kept, and how to replace one without losing a change that came in between.
 
-use super::{Keys, Script, Store};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{Blob, Blobs, Keys, Store, script};
 use crate::{error::Result, id::EndpointId};
 
-static SWAP: Script = Script::new(&[], include_str!("lua/swap.lua"));
+#[derive(Serialize)]
+struct Swaps<'a> {
+    swaps: Vec<Swap<'a>>,
+    lifetime_ms: Option<u64>,
+}
+script!(Swaps<'_> => usize, include_str!("lua/swap.lua"));
+
+#[derive(Serialize)]
+struct Swap<'a> {
+    key: &'a str,
+    field: Option<&'a str>,
+    old: Blob,
+    new: Blob,
+}
 
 pub(crate) struct Place {
     pub key: String,
@@ -39,10 +56,19 @@ impl Store {
 
     /// Writes each new value whose place still holds the old one, which is empty for nothing. Says how many it wrote.
     pub async fn swap(&self, swaps: &[(&Place, &[u8], &[u8])]) -> Result<usize> {
-        let mut call = self.call(&SWAP);
-        for (place, old, new) in swaps {
-            call.arg((&place.key, &place.field, old, new));
-        }
-        call.run().await
+        self.swap_for(None, swaps).await
+    }
+
+    /// The same, for keys that are to expire.
+    pub async fn swap_for(&self, lifetime: Option<Duration>, swaps: &[(&Place, &[u8], &[u8])]) -> Result<usize> {
+        let mut blobs = Blobs::default();
+        let swaps = swaps.iter().map(|(Place { key, field, .. }, old, new)| Swap {
+            key,
+            field: Some(field.as_str()).filter(|field| !field.is_empty()),
+            old: blobs.add(old),
+            new: blobs.add(new),
+        });
+        let lifetime_ms = lifetime.map(|lifetime| lifetime.as_millis().max(1) as u64);
+        self.run_with(&Swaps { swaps: swaps.collect(), lifetime_ms }, &blobs).await
     }
 }

@@ -1,20 +1,24 @@
-//! Reads the record of an event or a job. `lua/record.lua` writes it, and has the layout.
+//! The record of an event or a job, as it is stored and read back. `docs/storage.md` has the layout.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use redis::Value;
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_bytes::ByteBuf;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Keys, Script, Store};
+use super::Blob;
 use crate::{
-    error::{Error, Result},
-    id::{DeliveryId, Kind, Lane, RecordId, Tenant},
+    error::Result,
+    id::{Kind, RecordId, RunId, Target, Tenant},
     telemetry::TraceParent,
     time::Timestamp,
     vault::Vault,
 };
+
+/// `lua/record.lua` keeps a body over this size in a field of its own.
+const SMALL_BODY: usize = 32 * 1024;
+pub(super) const LARGE_BODY: &str = "large_body";
 
 /// Where a delivery or a job is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -46,6 +50,10 @@ impl State {
             Self::Cancelled => "cancelled",
         }
     }
+
+    pub(crate) fn is_pending(self) -> bool {
+        matches!(self, Self::Waiting | Self::Active | Self::Delayed)
+    }
 }
 
 /// One try at a delivery or a job.
@@ -65,7 +73,7 @@ pub struct Attempt {
     pub response: Option<String>,
 }
 
-/// Who and what a record is. `lua/record.lua` takes the fields in this order.
+/// Who and what a record is. It is stored as a list, so a new field goes last and has a default.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Header {
     pub tenant: Tenant,
@@ -82,105 +90,94 @@ pub(crate) struct Header {
     pub note: String,
 }
 
+/// What is stored of a delivery: a list, like the header.
+#[derive(Deserialize)]
+pub(crate) struct Progress {
+    /// Never active or delayed: `backlog.state_of` derives those.
+    _stored_state: State,
+    /// Raised by each replay or resend.
+    pub run: u32,
+    /// In all runs.
+    pub attempts_made: u32,
+    /// Attempts in this run.
+    pub tries: u32,
+    /// When it is due, or 0 for when its record is. For a dead letter, when it died.
+    due: Timestamp,
+    /// Of its workers, since its last attempt.
+    _crashes: u32,
+    /// Why it is dead, as a code.
+    pub cause: String,
+}
+
+/// A record for `record.create` to store.
+#[derive(Serialize)]
+pub(crate) struct NewRecord<'a> {
+    pub id: &'a RecordId,
+    pub header: Blob,
+    pub body: Blob,
+    pub size: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delay: Option<i64>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub fingerprint: &'a str,
+}
+
 pub(crate) struct Record {
     pub id: RecordId,
     pub created: Timestamp,
     pub header: Header,
-    sealed_body: Vec<u8>,
-    pub deliveries: BTreeMap<Lane, Delivery>,
+    /// Roughly what it takes as JSON.
+    pub bytes: usize,
+    pub(super) sealed_body: Vec<u8>,
+    pub deliveries: BTreeMap<Target, Delivery>,
 }
 
 pub(crate) struct Delivery {
-    /// Never active: only a claim shows that.
     pub state: State,
-    pub run: u32,
-    pub attempts_made: u32,
-    /// Attempts in this run.
-    pub tries: u32,
-    /// When it is due; for a dead one, when it died.
-    pub place: Timestamp,
-    /// Why it is dead, as a code.
-    pub cause: String,
-    sealed_attempts: Vec<Vec<u8>>,
+    pub progress: Progress,
+    /// For a dead letter, when it died.
+    pub due: Timestamp,
+    /// How many are before it in its endpoint's backlog.
+    pub ahead: Option<u64>,
+    pub(super) sealed_attempts: Vec<ByteBuf>,
 }
 
 /// What a worker needs of a record.
+#[derive(Deserialize)]
 pub(crate) struct Snapshot {
-    pub created: Timestamp,
-    pub header: Header,
-    pub trace: Option<TraceParent>,
-    pub delivery: Delivery,
+    pub id: RecordId,
+    #[serde(rename = "header")]
+    stored: StoredHeader,
+    #[serde(deserialize_with = "nested")]
+    pub progress: Progress,
     /// Left out if it is large.
+    #[serde(rename = "body", default, with = "serde_bytes")]
     pub sealed_body: Option<Vec<u8>>,
 }
 
-const LARGE_BODY: &str = "large_body";
+/// What the log says of a delivery that a script has moved.
+#[derive(Deserialize)]
+pub(crate) struct Summary {
+    pub run: RunId,
+    /// The number of the attempt to come.
+    pub attempt: u32,
+    pub state: State,
+    pub cause: String,
+    pub tenant: Tenant,
+    pub trace: String,
+}
 
-static EXCERPTS: Script = Script::new(&[], include_str!("lua/excerpts.lua"));
-
-impl Store {
-    /// For each delivery, its record with no body, no other delivery and only the last attempt.
-    pub async fn excerpts(&self, ids: &[DeliveryId]) -> Result<Vec<Record>> {
-        let mut call = self.call(&EXCERPTS);
-        for id in ids {
-            call.arg((&id.record, &id.lane));
-        }
-        let excerpts: Vec<(RecordId, HashMap<String, Vec<u8>>)> = call.run().await?;
-        excerpts.into_iter().map(|(id, fields)| Record::unpack(&id, fields)).collect()
-    }
-
-    /// The sealed body that a [`Snapshot`] left out.
-    pub async fn large_body(&self, id: &RecordId) -> Result<Vec<u8>> {
-        self.query(&redis::Cmd::hget(self.keys.record(id), LARGE_BODY)).await
-    }
-
-    pub async fn lanes(&self, id: &RecordId) -> Result<Vec<Lane>> {
-        let fields: Vec<String> = self.query(&redis::Cmd::hkeys(self.keys.record(id))).await?;
-        Ok(fields.iter().filter_map(|field| field.strip_prefix("d:")?.parse().ok()).collect())
-    }
-
-    /// Whole records, leaving out any that are gone.
-    pub async fn records(&self, ids: &[RecordId]) -> Result<Vec<Record>> {
-        let found = ids.iter().zip(self.hashes(ids).await?).filter(|(_, fields)| !fields.is_empty());
-        found.map(|(id, fields)| Record::unpack(id, fields)).collect()
-    }
-
-    /// The fields of each record as they are stored; none for one that is gone.
-    pub async fn hashes(&self, ids: &[RecordId]) -> Result<Vec<HashMap<String, Vec<u8>>>> {
-        let mut reads = redis::pipe();
-        for id in ids {
-            reads.hgetall(self.keys.record(id));
-        }
-        if ids.is_empty() { Ok(Vec::new()) } else { self.pipeline(&reads).await }
-    }
-
-    /// A record, if it is there and `owner` (when given) is its tenant.
-    pub async fn record(&self, id: &RecordId, kind: Kind, owner: Option<&Tenant>) -> Result<Record> {
-        let record = self.records(std::slice::from_ref(id)).await?.pop().filter(|_| id.kind() == kind);
-        record
-            .filter(|record| owner.is_none_or(|owner| *owner == record.header.tenant))
-            .ok_or(Error::NotFound(id.to_string()))
-    }
+/// The time of storing, and then the header.
+pub(super) struct StoredHeader {
+    pub created: Timestamp,
+    pub header: Header,
+    trace: Option<TraceParent>,
 }
 
 impl Record {
-    fn unpack(id: &RecordId, fields: HashMap<String, Vec<u8>>) -> Result<Self> {
-        Self::try_unpack(id, fields).ok_or_else(|| Error::Unreadable(format!("the record of {id} is malformed")))
-    }
-
-    fn try_unpack(id: &RecordId, mut fields: HashMap<String, Vec<u8>>) -> Option<Self> {
-        let (created, header) = unpack_header(fields.get("header")?)?;
-        let mut deliveries: BTreeMap<Lane, Delivery> = BTreeMap::new();
-        for (lane, packed) in fields.iter().filter_map(|(name, packed)| Some((name.strip_prefix("d:")?, packed))) {
-            deliveries.insert(lane.parse().ok()?, Delivery::unpack(packed, created, &header)?);
-        }
-        for (lane, delivery) in &mut deliveries {
-            let newest_first = (1..=delivery.attempts_made).rev();
-            delivery.sealed_attempts =
-                newest_first.map_while(|number| fields.remove(&format!("a:{lane}:{number}"))).collect();
-        }
-        let sealed_body = fields.remove("body").or_else(|| fields.remove(LARGE_BODY)).unwrap_or_default();
-        Some(Self { id: id.clone(), created, header, sealed_body, deliveries })
+    /// Whether this delivery stands for the matching of an event to its endpoints.
+    pub fn is_fan_out(&self, target: &Target) -> bool {
+        self.id.kind() == Kind::Event && !target.is_endpoint()
     }
 
     /// The payload or the arguments, as they were sent.
@@ -189,45 +186,63 @@ impl Record {
     }
 }
 
-/// Whether a record's field holds a sealed value.
-pub(crate) fn is_sealed_field(name: &str) -> bool {
-    name == "body" || name == LARGE_BODY || name.starts_with("a:")
-}
-
-fn unpack_header(mut packed: &[u8]) -> Option<(Timestamp, Header)> {
-    let created = rmp_serde::from_read(&mut packed).ok()?;
-    Some((Timestamp(created), rmp_serde::from_slice(packed).ok()?))
+impl Delivery {
+    /// The attempts that are still kept, oldest first. One that was made while Redis was nearly full has no entry.
+    pub fn attempts(&self, id: &RecordId, vault: &Vault) -> Result<Vec<Attempt>> {
+        let kept = self.sealed_attempts.iter().filter(|sealed| !sealed.is_empty());
+        kept.map(|sealed| vault.open_json(id.as_str(), sealed.to_vec())).collect()
+    }
 }
 
 impl Snapshot {
-    pub(super) fn command(keys: &Keys, id: &DeliveryId) -> redis::Cmd {
-        let mut read = redis::Cmd::with_capacity(5, 128);
-        read.arg(("HMGET", keys.record(&id.record), "header", ["d:", id.lane.as_str()].concat(), "body"));
-        read
+    pub fn header(&self) -> &Header {
+        &self.stored.header
     }
 
-    pub(super) fn unpack(reply: Value) -> Option<Box<Self>> {
-        let (header, delivery, sealed_body): (Vec<u8>, Vec<u8>, _) = redis::from_redis_value(reply).ok()?;
-        let (created, header) = unpack_header(&header)?;
-        let (delivery, trace) = (Delivery::unpack(&delivery, created, &header)?, TraceParent::parse(&header.trace));
-        Some(Box::new(Self { created, header, trace, delivery, sealed_body }))
+    pub fn created(&self) -> Timestamp {
+        self.stored.created
+    }
+
+    pub fn due(&self) -> Timestamp {
+        self.stored.due(&self.progress)
+    }
+
+    pub fn trace(&self) -> Option<&TraceParent> {
+        self.stored.trace.as_ref()
+    }
+
+    /// Whether its body is stored apart.
+    pub fn is_large(&self) -> bool {
+        self.header().size > SMALL_BODY
     }
 
     /// The number of the attempt to come.
     pub fn attempt(&self) -> u32 {
-        self.delivery.attempts_made + 1
+        self.progress.attempts_made + 1
     }
 }
 
-impl Delivery {
-    fn unpack(packed: &[u8], created: Timestamp, header: &Header) -> Option<Self> {
-        let (state, run, attempts_made, tries, place, IgnoredAny, cause) = rmp_serde::from_slice(packed).ok()?;
-        let place = Timestamp(if place > 0 { place } else { created.0 + header.delay });
-        Some(Self { state, run, attempts_made, tries, place, cause, sealed_attempts: Vec::new() })
+impl StoredHeader {
+    pub fn due(&self, progress: &Progress) -> Timestamp {
+        if progress.due.0 > 0 { progress.due } else { Timestamp(self.created.0 + self.header.delay) }
     }
+}
 
-    /// The attempts that are still kept, oldest first.
-    pub fn attempts(&self, id: &RecordId, vault: &Vault) -> Result<Vec<Attempt>> {
-        self.sealed_attempts.iter().rev().map(|sealed| vault.open_json(id.as_str(), sealed.clone())).collect()
+impl<'de> Deserialize<'de> for StoredHeader {
+    fn deserialize<D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
+        let mut reader = rmp_serde::Deserializer::from_read_ref(<&serde_bytes::Bytes>::deserialize(field)?);
+        let created = Timestamp::deserialize(&mut reader).map_err(de::Error::custom)?;
+        let header = Header::deserialize(&mut reader).map_err(de::Error::custom)?;
+        Ok(Self { created, trace: TraceParent::parse(&header.trace), header })
     }
+}
+
+/// Scripts pass stored values on as they are, which costs Redis less than unpacking them.
+pub(super) fn nested<'de, T: de::DeserializeOwned, D: Deserializer<'de>>(field: D) -> Result<T, D::Error> {
+    rmp_serde::from_slice(<&serde_bytes::Bytes>::deserialize(field)?).map_err(de::Error::custom)
+}
+
+/// Whether a record's field holds a sealed value.
+pub(crate) fn is_sealed_field(name: &str, value: &[u8]) -> bool {
+    !value.is_empty() && (name == "body" || name == LARGE_BODY || name.starts_with("a:"))
 }

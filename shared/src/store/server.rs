@@ -1,25 +1,44 @@
 //! What the Redis server says of itself, and whether Bullhook can trust it with data.
 
-use redis::{FromRedisValue, InfoDict, ParsingError, Value};
+use redis::{FromRedisValue, InfoDict};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use super::script;
 use crate::error::{Error, Result};
 
 /// The layout of keys and values that this version reads and writes.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
-pub(super) const CHECK: &str = include_str!("lua/server.lua");
+/// Asks what [`Server`] holds, and stamps an empty namespace with our format and key.
+#[derive(Clone, Serialize)]
+pub(super) struct Describe {
+    pub format: u32,
+    /// The one that encrypts comes first.
+    pub key_ids: Vec<String>,
+}
+script!(Describe => Server, include_str!("lua/server.lua"));
 
 /// Read from `INFO`, since managed services block `CONFIG`.
-#[derive(Debug)]
+#[derive(Debug, Deserialize)]
 pub(crate) struct Server {
-    format: String,
+    format: u32,
+    is_migrating: bool,
     has_key: bool,
+    #[serde(deserialize_with = "info")]
     info: InfoDict,
+}
+
+fn info<'de, D: Deserializer<'de>>(text: D) -> Result<InfoDict, D::Error> {
+    String::deserialize(text).map(|text| InfoDict::new(&text))
 }
 
 impl Server {
     pub fn fact<T: FromRedisValue>(&self, name: &str) -> Option<T> {
         self.info.get(name)
+    }
+
+    pub fn needs_migration(&self) -> bool {
+        self.format < FORMAT || self.is_migrating
     }
 
     pub fn memory_limit(&self) -> Option<f64> {
@@ -33,7 +52,7 @@ impl Server {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        let refusal = if self.format != FORMAT.to_string() {
+        let refusal = if self.format > FORMAT {
             format!(
                 "Redis holds data in format {}, and this version reads format {FORMAT}: upgrade Bullhook",
                 self.format
@@ -49,12 +68,5 @@ impl Server {
             return Ok(());
         };
         Err(Error::Unavailable(refusal))
-    }
-}
-
-impl FromRedisValue for Server {
-    fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
-        let (format, has_key, info) = FromRedisValue::from_redis_value(value)?;
-        Ok(Self { format, has_key, info })
     }
 }

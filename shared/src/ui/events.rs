@@ -41,7 +41,7 @@ async fn is_only_a_jobs_key(visit: &Visit<'_>, text: &str) -> Result<bool> {
     let Some(key) = text.parse().ok().filter(|_| visit.is_operator()) else { return Ok(false) };
     let window = Window::new(None, None, None, Some(1))?;
     let has = async |kind| {
-        let search = Search { kind, tenant: None, key: Some(&key), window, filter: RecordFilter::default() };
+        let search = Search { kind, tenant: None, key: Some(&key), window, filter: &RecordFilter::default() };
         visit.app.backend.search(search).await.map(|page| !page.data.is_empty())
     };
     Ok(has(Kind::Job).await? && !has(Kind::Event).await?)

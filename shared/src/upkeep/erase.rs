@@ -1,58 +1,92 @@
 //! Erases an event, or all that a tenant has.
 
-use redis::ToRedisArgs;
-use tokio::time::Instant;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep_until};
 
 use super::Upkeep;
 use crate::{
     error::{Error, Result},
     id::{Kind, RecordId, Tenant},
-    store::{Script, Window},
-    time::Timestamp,
-    webhooks,
+    store::{Window, script},
+    time::{DAY, Timestamp},
+    webhooks::Wanted,
 };
 
-static ERASE: Script = Script::new(webhooks::LUA, include_str!("erase.lua"));
-static ERASE_TENANT: Script = Script::new(&[], include_str!("erase_tenant.lua"));
+/// The longest that a message can wait on the broker.
+const BROKER_KEEPS: u64 = 14 * DAY.as_secs();
+
+/// Erases as many of these records, pending or not, as one call has time for.
+#[derive(Serialize)]
+struct Erase<'a> {
+    ids: &'a [RecordId],
+    tombstone_seconds: u64,
+}
+script!(Erase<'_> => Erased, include_str!("erase.lua"));
+
+#[derive(Deserialize)]
+struct Erased {
+    records: usize,
+    /// Of deliveries that a worker had taken.
+    may_start_within_ms: u64,
+    wanted: Wanted,
+}
 
 impl Upkeep {
-    /// Erases an event and its deliveries.
+    /// Erases an event and its deliveries. Once it has answered, no request for it starts.
     pub async fn erase_event(&self, id: &RecordId) -> Result<()> {
-        if id.kind() != Kind::Event || self.erase(("record", id)).await? == 0 {
+        let mut last_start = Instant::now();
+        if id.kind() != Kind::Event || self.erase(std::slice::from_ref(id), BROKER_KEEPS, &mut last_start).await? == 0 {
             return Err(Error::NotFound(id.to_string()));
         }
+        sleep_until(last_start).await;
         Ok(())
     }
 
     /// Says whether all of it is gone yet. If not, the next drain goes on.
     pub async fn erase_tenant(&self, tenant: &Tenant, deadline: Instant) -> Result<bool> {
+        let (store, keys) = (&self.backend.store, &self.backend.store.keys);
         self.schedules.delete_all_of(tenant).await?;
-        let deleted = self.backend.store.call(&ERASE_TENANT).arg(tenant).run().await?;
-        self.webhooks.pacer.limit_tenant(tenant, None).await?;
-        self.finish_erasing(tenant, Timestamp(deleted), deadline).await
+        let (deleted, mut mark) = (store.time().await?, redis::pipe());
+        mark.atomic().del(&[keys.tenant_tokens(tenant), keys.tenant_limit(tenant)]).zadd(
+            keys.erasing(),
+            tenant.as_str(),
+            deleted.0,
+        );
+        store.pipeline::<()>(mark.set_ex(keys.tenant_erased(tenant), deleted.0, BROKER_KEEPS)).await?;
+        self.finish_erasing(tenant, deleted, deadline).await
     }
 
     pub(super) async fn finish_erasing(&self, tenant: &Tenant, deleted: Timestamp, deadline: Instant) -> Result<bool> {
-        let (store, registry) = (&self.backend.store, &self.webhooks.registry);
+        let (store, registry, mut last_start) = (&self.backend.store, &self.webhooks.registry, Instant::now());
         let until_deleted = Window::new(None, Some(deleted), None, Some(200))?;
         while Instant::now() < deadline {
             let endpoints = registry.page(Some(tenant), &until_deleted).await?.data;
             if !endpoints.is_empty() {
                 registry.delete_all(tenant, &endpoints).await?;
-            } else if self.erase(("tenant", tenant, deleted.0)).await? == 0 {
+                continue;
+            }
+            let mut ids = store.page(&store.keys.tenant_events(tenant), &until_deleted).await?.data;
+            ids.extend(store.page::<RecordId>(&store.keys.tenant_jobs(tenant), &until_deleted).await?.data);
+            // A deleted tenant has one tombstone for all its records.
+            if self.erase(&ids, 0, &mut last_start).await? == 0 {
                 // A second deletion since ours has a later score, and stays.
                 store.query::<()>(&redis::Cmd::zrembyscore(store.keys.erasing(), deleted.0, deleted.0)).await?;
+                sleep_until(last_start).await;
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// `what` is the arguments of `erase.lua`. Says how many records are gone.
-    async fn erase(&self, what: impl ToRedisArgs) -> Result<usize> {
-        let (erased, admitted) = self.backend.store.call(&ERASE).arg(what).run().await?;
-        self.webhooks.pacer.dispatch(admitted).await;
-        while self.clear_litter().await? {}
-        Ok(erased)
+    /// Says how many records are gone. `last_start` moves to when a request for one of them could last start.
+    async fn erase(&self, ids: &[RecordId], tombstone_seconds: u64, last_start: &mut Instant) -> Result<usize> {
+        let Erased { records, may_start_within_ms, wanted } =
+            self.backend.store.run(&Erase { ids, tombstone_seconds }).await?;
+        *last_start = (*last_start).max(Instant::now() + Duration::from_millis(may_start_within_ms));
+        self.webhooks.dispatcher.dispatch(wanted).await;
+        while self.remove_stale_jobs().await? {}
+        Ok(records)
     }
 }

@@ -1,4 +1,4 @@
-//! Mends what crashes leave and removes what is no longer wanted, in bounded steps that any process can take up again.
+//! Finishes what crashes cut short and removes what is no longer wanted, in bounded steps that any process can take up again.
 
 mod erase;
 mod rekey;
@@ -14,7 +14,7 @@ use crate::{
     id::{Kind, RunId, Tenant},
     jobs::{self, Jobs, Schedules},
     queue::QueueName,
-    time::Timestamp,
+    time::{HOUR, Timestamp},
     webhooks::Webhooks,
 };
 
@@ -31,15 +31,14 @@ impl Upkeep {
     }
 
     /// Finishes what crashes cut short.
-    pub async fn mend(&self) -> Result<()> {
-        let (jobs, schedules, parked) =
-            tokio::join!(self.jobs.mend(), self.schedules.mend(), self.webhooks.pacer.audit());
-        jobs.and(schedules).and(parked)
+    pub async fn reconcile(&self) -> Result<()> {
+        let (jobs, schedules) = tokio::join!(self.jobs.reconcile(), self.schedules.mend());
+        jobs.and(schedules)
     }
 
     /// Removes all that is to go, or as much as there is time for.
-    pub async fn tidy(&self, deadline: Instant) -> Result<()> {
-        let Backend { store, config, capacity, .. } = &*self.backend;
+    pub async fn prune(&self, deadline: Instant) -> Result<()> {
+        let Backend { store, config, capacity, queues, .. } = &*self.backend;
         capacity.relieve(deadline).await?;
         let erasing: Vec<(Tenant, f64)> =
             store.query(&redis::Cmd::zrange_withscores(store.keys.erasing(), 0, 9)).await?;
@@ -47,20 +46,24 @@ impl Upkeep {
             self.finish_erasing(&tenant, Timestamp(deleted as i64), deadline).await?;
         }
         while capacity.trim(config.history_limit).await? && Instant::now() < deadline {}
-        while self.clear_litter().await? && Instant::now() < deadline {}
+        while self.remove_stale_jobs().await? && Instant::now() < deadline {}
+        // No job of ours stays in this queue, delayed or failed. A migration leaves format 1's there.
+        while queues.clean(&self.webhooks.dispatcher.queue).await? && Instant::now() < deadline {}
+        let passed = redis::Cmd::zrembyscore(store.keys.delayed(), 0, (Timestamp::now() - HOUR).0);
+        store.query::<()>(&passed).await?;
         Ok(())
     }
 
     /// Removes a page of the BullMQ jobs that scripts have finished with. Says whether there may be more.
-    pub async fn clear_litter(&self) -> Result<bool> {
+    pub async fn remove_stale_jobs(&self) -> Result<bool> {
         const PAGE: usize = 500;
         let Backend { store, queues, .. } = &*self.backend;
-        let litter: Vec<RunId> = store.query(redis::cmd("SRANDMEMBER").arg((store.keys.litter(), PAGE))).await?;
+        let stale: Vec<RunId> = store.query(redis::cmd("SRANDMEMBER").arg((store.keys.stale_jobs(), PAGE))).await?;
         let mut by_queue: HashMap<QueueName, Vec<String>> = HashMap::new();
-        for run in &litter {
+        for run in &stale {
             let queue = match run.delivery.record.kind() {
-                Kind::Event => self.webhooks.pacer.queue.clone(),
-                Kind::Job => jobs::queue_of(&self.backend, &run.delivery.lane),
+                Kind::Event => self.webhooks.dispatcher.queue.clone(),
+                Kind::Job => jobs::queue_of(&self.backend, &run.delivery.target),
             };
             by_queue.entry(queue).or_default().push(run.to_string());
         }
@@ -70,8 +73,8 @@ impl Upkeep {
             removed.extend(jobs.into_iter().zip(gone).filter_map(|(job, is_gone)| is_gone.then_some(job)));
         }
         if !removed.is_empty() {
-            store.query::<()>(&redis::Cmd::srem(store.keys.litter(), &removed)).await?;
+            store.query::<()>(&redis::Cmd::srem(store.keys.stale_jobs(), &removed)).await?;
         }
-        Ok(litter.len() == PAGE && !removed.is_empty())
+        Ok(stale.len() == PAGE && !removed.is_empty())
     }
 }

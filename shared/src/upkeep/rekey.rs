@@ -127,7 +127,7 @@ impl Upkeep {
         let Page { data: ids, next_cursor } = store.page::<RecordId>(index, window).await?;
         let mut data = Vec::new();
         for (id, fields) in ids.iter().zip(store.hashes(&ids).await?) {
-            for (field, value) in fields.into_iter().filter(|(field, _)| is_sealed_field(field)) {
+            for (field, value) in fields.into_iter().filter(|(field, value)| is_sealed_field(field, value)) {
                 data.push((Place { key: store.keys.record(id), field, name: id.to_string() }, value));
             }
         }

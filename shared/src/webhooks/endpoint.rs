@@ -1,4 +1,4 @@
-//! An endpoint as it is shown: its settings, and what the gate knows of it.
+//! An endpoint as it is shown: its settings, its backlog and its health.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,7 @@ use crate::{
     error::{Error, Result},
     id::{EndpointId, Label, Tenant, TypePattern},
     outbound::SigningSecret,
+    store::{EndpointState, Status},
     time::{Span, Timestamp},
 };
 
@@ -26,7 +27,7 @@ pub enum EndpointStatus {
 }
 
 impl EndpointStatus {
-    /// As JSON and scripts spell it.
+    /// As JSON spells it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Active => "active",
@@ -92,48 +93,54 @@ pub enum HealthState {
     Healthy,
 }
 
-/// The fields of `Lane` in `lua/gate.lua` that are shown.
-#[derive(Deserialize)]
-pub(super) struct LaneState {
-    status: EndpointStatus,
-    created: i64,
-    waiting: u64,
-    out: u64,
-    unstarted: u64,
-    failures: u64,
-    failing_since: Option<i64>,
-    last_failure: Option<String>,
-    retry_after: Option<i64>,
-    probe_at: Option<i64>,
-    reduced_slots: Option<u32>,
+/// What Redis holds of an endpoint besides its settings.
+pub(super) struct Load {
+    pub state: EndpointState,
+    /// Deliveries in its backlog, and those that are taken.
+    pub waiting: u64,
+    pub in_flight: u64,
 }
 
-impl LaneState {
-    fn health(self, concurrency: u32) -> Health {
-        let is_broken = self.probe_at.is_some();
+impl From<EndpointStatus> for Status {
+    fn from(status: EndpointStatus) -> Self {
+        match status {
+            EndpointStatus::Active => Self::Active,
+            EndpointStatus::Paused => Self::Paused,
+            EndpointStatus::Disabled => Self::Disabled,
+        }
+    }
+}
+
+impl Load {
+    fn health(self) -> Health {
+        let (concurrency, health) = (self.state.concurrency(), self.state.health);
         Health {
-            state: match self.failures {
-                _ if is_broken => HealthState::Failing,
+            state: match health.failures {
+                _ if health.breaker.is_some() => HealthState::Failing,
                 0 => HealthState::Healthy,
                 _ => HealthState::Degraded,
             },
-            consecutive_failures: self.failures,
-            failing_since: self.failing_since.map(Timestamp),
-            last_failure: self.last_failure,
-            held_until: self.retry_after.max(self.probe_at).map(Timestamp).filter(|&until| until > Timestamp::now()),
-            slots: if is_broken { 1 } else { self.reduced_slots.unwrap_or(u32::MAX).min(concurrency) },
-            in_flight: self.out - self.unstarted,
+            consecutive_failures: health.failures,
+            failing_since: health.failing_since,
+            held_until: health.held_until().filter(|&until| until > Timestamp::now()),
+            slots: health.slots(concurrency),
+            last_failure: health.last_failure,
+            in_flight: self.in_flight,
         }
     }
 }
 
 impl Endpoint {
-    pub(super) fn new(id: EndpointId, settings: Settings, lane: LaneState) -> Self {
+    pub(super) fn new(id: EndpointId, settings: Settings, load: Load) -> Self {
         Self {
             id,
             tenant: settings.tenant,
             url: credentials::masked_url(settings.url),
-            status: lane.status,
+            status: match load.state.status {
+                Status::Active => EndpointStatus::Active,
+                Status::Paused => EndpointStatus::Paused,
+                Status::Disabled | Status::Deleted => EndpointStatus::Disabled,
+            },
             event_types: settings.event_types,
             rate_limit: settings.rate_limit,
             concurrency: settings.concurrency,
@@ -141,9 +148,9 @@ impl Endpoint {
             retry_schedule: settings.retry_schedule,
             headers: credentials::masked_headers(settings.headers),
             external_id: settings.external_id,
-            created_at: Timestamp(lane.created),
-            backlog: lane.waiting + lane.out,
-            health: lane.health(settings.concurrency),
+            created_at: load.state.created,
+            backlog: load.waiting + load.in_flight,
+            health: load.health(),
             secret: None,
         }
     }

@@ -1,21 +1,24 @@
 //! Events as they are read back: their deliveries, their attempts, and why they wait.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Webhooks, note, pacing::LUA};
+use super::{
+    Webhooks,
+    endpoint::Load,
+    note,
+    pacing::{Position, estimate},
+};
 use crate::{
     error::{Error, Result},
-    id::{DeliveryId, EndpointId, EventType, Kind, Label, RecordId, RunId, Tenant},
+    id::{DeliveryId, EndpointId, EventType, Kind, Label, RecordId, Tenant},
     search::Search,
-    store::{Attempt, Cursor, Due, Header, Packed, Page, Record, RecordFilter, Script, State, Window},
+    store::{self, Attempt, Cursor, Header, Page, Record, RecordFilter, State, TenantLimit, Window},
     time::Timestamp,
 };
-
-static EXPLAIN: Script = Script::new(LUA, include_str!("lua/explain.lua"));
 
 /// A stored event.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -79,18 +82,14 @@ pub enum WaitingFor {
     Worker,
 }
 
-/// What the gate says of a delivery that its record shows as waiting.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Standing {
-    Waiting(WaitingFor),
-    Active,
-    /// Its endpoint is. A worker has yet to cancel it, but nothing can change that.
-    Deleted,
-    /// Its endpoint is, so it is about to be dead.
-    Disabled,
-    /// It has moved on since the record was read.
-    Settled,
+/// What estimates are made from.
+#[derive(Default)]
+struct Circumstances {
+    endpoints: HashMap<EndpointId, Load>,
+    limits: HashMap<Tenant, TenantLimit>,
+    has_worker: bool,
+    /// By Redis's clock.
+    now: Timestamp,
 }
 
 /// Which events to list.
@@ -123,43 +122,33 @@ impl Webhooks {
     }
 
     pub async fn events(&self, query: &EventQuery) -> Result<Page<Event>> {
-        let search = Search {
-            kind: Kind::Event,
-            tenant: query.tenant.as_ref(),
-            key: query.idempotency_key.as_ref(),
-            window: Window::new(query.since, query.until, query.cursor, query.limit)?,
-            filter: RecordFilter {
-                type_name: query.event_type.as_ref().map(EventType::as_str),
-                lane: query.endpoint_id.as_ref().map(EndpointId::lane),
-                state: query.state,
-                search_time: query.search_time,
-            },
+        let filter = RecordFilter {
+            type_name: query.event_type.as_ref().map(EventType::as_str),
+            target: query.endpoint_id.as_ref().map(EndpointId::target),
+            state: query.state,
+            search_time: query.search_time,
         };
-        let Page { data: ids, next_cursor } = self.backend.search(search).await?;
-        let mut data = self.describe(self.backend.store.records(&ids).await?).await?;
-        data.retain(|event| query.matches(event));
-        Ok(Page { data, next_cursor })
+        let window = Window::new(query.since, query.until, query.cursor, query.limit)?;
+        let (tenant, key) = (query.tenant.as_ref(), query.idempotency_key.as_ref());
+        let Page { data: ids, next_cursor } =
+            self.backend.search(Search { kind: Kind::Event, tenant, key, window, filter: &filter }).await?;
+        let mut records = self.backend.store.records(&ids).await?;
+        records.retain(|record| filter.matches(record));
+        Ok(Page { data: self.describe(records).await?, next_cursor })
     }
 
     async fn describe(&self, records: Vec<Record>) -> Result<Vec<Event>> {
-        let mut standings = self.standings(&records).await?;
-        let vault = &self.backend.vault;
+        let (circumstances, vault) = (self.circumstances(&records).await?, &self.backend.vault);
         let describe_one = |mut record: Record| {
             let mut deliveries = Vec::new();
-            for (lane, delivery) in &record.deliveries {
-                let Some(endpoint_id) = lane.endpoint() else { continue };
-                let id = DeliveryId { record: record.id.clone(), lane: lane.clone() };
-                let (standing, Due(next_attempt_at)) = standings.remove(&id).unwrap_or((Standing::Settled, Due(None)));
+            for (target, delivery) in &record.deliveries {
+                let Some(endpoint_id) = target.endpoint() else { continue };
+                let (waiting_for, next_attempt_at) = circumstances.estimate(&endpoint_id, delivery).unwrap_or_default();
                 deliveries.push(Delivery {
-                    id: id.to_string(),
+                    id: DeliveryId { record: record.id.clone(), target: target.clone() }.to_string(),
                     endpoint_id,
-                    state: match standing {
-                        Standing::Active => State::Active,
-                        Standing::Deleted => State::Cancelled,
-                        _ if delivery.state == State::Waiting && delivery.place > Timestamp::now() => State::Delayed,
-                        _ => delivery.state,
-                    },
-                    waiting_for: if let Standing::Waiting(reason) = standing { Some(reason) } else { None },
+                    state: delivery.state,
+                    waiting_for,
                     next_attempt_at,
                     attempts: delivery.attempts(&record.id, vault)?,
                 });
@@ -171,41 +160,51 @@ impl Webhooks {
         records.into_iter().map(describe_one).collect()
     }
 
-    async fn standings(&self, records: &[Record]) -> Result<HashMap<DeliveryId, (Standing, Due)>> {
-        let mut waiting = Vec::new();
-        for record in records {
-            for (lane, delivery) in record.deliveries.iter().filter(|(_, delivery)| delivery.state == State::Waiting) {
-                waiting.push(RunId {
-                    delivery: DeliveryId { record: record.id.clone(), lane: lane.clone() },
-                    number: delivery.run,
-                });
-            }
+    async fn circumstances(&self, records: &[Record]) -> Result<Circumstances> {
+        let deliveries = records.iter().flat_map(|record| &record.deliveries);
+        let waiting =
+            deliveries.filter(|(_, delivery)| delivery.ahead.is_some()).filter_map(|(target, _)| target.endpoint());
+        let ids: Vec<_> = waiting.collect::<BTreeSet<_>>().into_iter().collect();
+        if ids.is_empty() {
+            return Ok(Circumstances::default());
         }
-        let mut standings = HashMap::new();
-        for runs in waiting.chunks(500) {
-            let jobs: Vec<_> = runs.iter().map(RunId::to_string).collect();
-            let answers: Vec<(Packed<Standing>, Due)> = self.backend.store.call(&EXPLAIN).arg(jobs).run().await?;
-            let answers = answers.into_iter().map(|(Packed(standing), due)| (standing, due));
-            standings.extend(runs.iter().map(|run| run.delivery.clone()).zip(answers));
+        let (now, shifts) = self.backend.store.shifts_on_duty().await?;
+        let mut found = Circumstances { now, has_worker: shifts > 0, ..Circumstances::default() };
+        for ids in ids.chunks(1000) {
+            let loads = ids.iter().zip(self.registry.loads(ids).await?);
+            found.endpoints.extend(loads.filter_map(|(id, load)| Some((id.clone(), load?))));
         }
-        Ok(standings)
+        let tenants: BTreeSet<_> = found.endpoints.values().filter_map(|load| load.state.tenant.clone()).collect();
+        let limit = async |tenant: Tenant| Ok(self.tenant_limit(&tenant).await?.map(|limit| (tenant, limit)));
+        let limits: Result<Vec<_>> = futures::future::try_join_all(tenants.into_iter().map(limit)).await;
+        Ok(Circumstances { limits: limits?.into_iter().flatten().collect(), ..found })
     }
 }
 
-impl EventQuery {
-    fn matches(&self, event: &Event) -> bool {
-        let wanted = |delivery: &Delivery| {
-            self.endpoint_id.as_ref().is_none_or(|id| *id == delivery.endpoint_id)
-                && self.state.is_none_or(|state| state == delivery.state)
+impl Circumstances {
+    /// Nothing unless it is in a backlog.
+    fn estimate(
+        &self,
+        endpoint: &EndpointId,
+        delivery: &store::Delivery,
+    ) -> Option<(Option<WaitingFor>, Option<Timestamp>)> {
+        let Load { state, in_flight, .. } = self.endpoints.get(endpoint)?;
+        let position = Position {
+            due: delivery.due,
+            is_retry: delivery.progress.tries > 0,
+            ahead: delivery.ahead?,
+            endpoint: state,
+            in_flight: *in_flight,
+            tenant: state.tenant.as_ref().and_then(|tenant| self.limits.get(tenant)).copied(),
+            has_worker: self.has_worker,
         };
-        self.event_type.as_ref().is_none_or(|name| name.as_str() == event.event_type)
-            && ((self.endpoint_id.is_none() && self.state.is_none()) || event.deliveries.iter().any(wanted))
+        Some(estimate(&position, self.now))
     }
 }
 
 fn explain_note(record: &Record, deliveries: &[Delivery]) -> Option<String> {
     let Header { tenant, type_name, note, .. } = &record.header;
-    if record.deliveries.iter().any(|(lane, delivery)| !lane.is_endpoint() && delivery.state != State::Completed) {
+    if record.deliveries.iter().any(|(target, delivery)| !target.is_endpoint() && delivery.state != State::Completed) {
         return Some("it is still being matched to endpoints".into());
     }
     deliveries.is_empty().then(|| match note.as_str() {

@@ -2,23 +2,23 @@
 
 mod credentials;
 mod delivery;
+mod dispatch;
 mod endpoint;
 mod event;
-mod fan_out;
 mod history;
-mod large_bodies;
 mod note;
 mod notices;
 mod pacing;
 mod publish;
 mod registry;
+mod requeue;
 mod resend;
 mod routes;
 mod settings;
+mod tenant_limit;
 
 use std::sync::Arc;
 
-use self::routes::Routes;
 pub use self::{
     credentials::parse_headers,
     endpoint::{Endpoint, EndpointStatus, Health, HealthState},
@@ -27,44 +27,56 @@ pub use self::{
     settings::{EndpointChange, IfExists},
 };
 pub(crate) use self::{
-    delivery::Courier,
+    delivery::DeliveryWorker,
+    dispatch::{Dispatcher, Swept, Wanted},
     event::BATCH_LIMIT,
     history::EventQuery,
-    pacing::{LUA, Pacer, Rerun, Swept},
     publish::Publisher,
     registry::{EndpointQuery, Registry},
+    requeue::Mode,
     resend::Resend,
     settings::{DEFAULT_CONCURRENCY, DEFAULT_RATE_LIMIT, check_rate, default_timeout},
 };
+use self::{delivery::LargeBodies, routes::Routes};
 use crate::{
     backend::Backend,
     error::Result,
     id::{EndpointId, RecordId, Tenant},
-    outbound::Guard,
+    outbound::{Guard, Sender},
+    store::RedisClock,
 };
 
 /// The parts of the webhook sender.
 pub(crate) struct Webhooks {
     backend: Arc<Backend>,
-    pub pacer: Arc<Pacer>,
-    pub registry: Arc<Registry>,
+    pub dispatcher: Arc<Dispatcher>,
+    pub registry: Registry,
     pub publisher: Publisher,
-    pub courier: Arc<Courier>,
+    routes: Arc<Routes>,
+    sender: Sender,
+    large_bodies: LargeBodies,
+    clock: RedisClock,
 }
 
 impl Webhooks {
     pub fn new(backend: &Arc<Backend>) -> Self {
         let guard = Arc::new(Guard::new(backend.config.allowed_networks.clone()));
-        let pacer = Arc::new(Pacer::new(backend.clone()));
+        let dispatcher = Arc::new(Dispatcher::new(backend.clone()));
         let routes = Arc::new(Routes::new(backend.store.clone()));
-        let registry = Arc::new(Registry::new(backend.clone(), pacer.clone(), guard.clone()));
         Self {
             backend: backend.clone(),
-            publisher: Publisher::new(backend.clone(), pacer.clone(), routes.clone()),
-            courier: Arc::new(Courier::new(backend.clone(), pacer.clone(), registry.clone(), routes, guard)),
-            pacer,
-            registry,
+            registry: Registry::new(backend.clone(), dispatcher.clone(), guard.clone()),
+            publisher: Publisher::new(backend.clone(), dispatcher.clone(), routes.clone()),
+            sender: Sender::new(guard, backend.config.receiver_ca.clone(), pacing::SOCKETS),
+            large_bodies: LargeBodies::new(),
+            clock: RedisClock::new(),
+            dispatcher,
+            routes,
         }
+    }
+
+    pub fn close_idle(&self) {
+        self.sender.close_idle();
     }
 
     pub async fn send_test(&self, id: &EndpointId, owner: Option<&Tenant>) -> Result<RecordId> {

@@ -1,22 +1,24 @@
 //! Stores events, each matched against its tenant's endpoints as they are at that moment.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use futures::future::try_join_all;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 
 use super::{
-    NewEvent, note,
-    pacing::{self, Admitted, Pacer},
+    NewEvent,
+    dispatch::{Dispatcher, Wanted, job_type},
+    note,
     routes::{Routes, Table},
 };
 use crate::{
     backend::Backend,
     error::Result,
-    id::{EndpointId, Lane, RecordId, Tenant},
+    id::{EndpointId, RecordId, Target, Tenant},
     intake::{Accepted, FollowUp, follow_up},
-    store::{Batcher, DELIVERY_BYTES, Header, Packed, Script},
+    store::{Batcher, Blobs, DELIVERY_BYTES, NewRecord, script},
+    telemetry::{JobLog, TraceParent},
+    time::Timestamp,
 };
 
 /// Past either of these, deliveries are made by a job, so that the producer is not kept waiting.
@@ -24,64 +26,87 @@ const INLINE_PER_EVENT: usize = 250;
 const INLINE_PER_REQUEST: usize = 2000;
 const ROUTE_READS: usize = 3;
 /// A batch's weight is its deliveries and its kilobytes.
-const BATCH_WEIGHT: usize = 1000;
-
-static PUBLISH: Script = Script::new(pacing::LUA, include_str!("lua/publish.lua"));
+const BATCH_WEIGHT: usize = 2000;
 
 pub(crate) struct Publisher {
     backend: Arc<Backend>,
     routes: Arc<Routes>,
-    requests: Batcher<Request, Stored>,
+    requests: Batcher<Request, (Stored, FollowUp)>,
 }
 
 struct Request {
     events: Arc<[Accepted]>,
-    plans: Vec<Plan>,
+    plans: Vec<Arc<Plan>>,
 }
 
-struct Stored {
-    verdict: Verdict,
-    follow_up: FollowUp,
+/// Where events go. Many share one.
+#[derive(PartialEq, Eq, Hash, Serialize)]
+struct Plan {
+    tenant: Tenant,
+    /// Of the routes that it was made from, unless it needs none.
+    version: Option<Arc<str>>,
+    /// Set if its events have waited on the broker.
+    accepted_at: Option<Timestamp>,
+    targets: Vec<Target>,
+    #[serde(skip)]
+    note: &'static str,
 }
 
-#[derive(PartialEq, Deserialize)]
+/// Each request is stored whole or not at all.
+#[derive(Serialize)]
+struct Publish<'a> {
+    plans: Vec<&'a Plan>,
+    requests: Vec<Vec<PlannedEvent<'a>>>,
+}
+script!(Publish<'_> => Published, include_str!("lua/publish.lua"));
+
+#[derive(Serialize)]
+struct PlannedEvent<'a> {
+    #[serde(flatten)]
+    record: NewRecord<'a>,
+    /// Counts from 1.
+    plan: usize,
+}
+
+#[derive(Deserialize)]
+struct Published {
+    results: Vec<Stored>,
+    /// Targets that no longer collect events.
+    closed: Vec<Target>,
+    wanted: Wanted,
+}
+
+#[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Verdict {
-    Stored,
+enum Stored {
+    /// But for the events at these indexes, which were stored before, or whose tenant has since been deleted.
+    AllBut(Vec<usize>),
     /// Its plans came from routes that have changed since.
     Stale,
-    /// The idempotency key of the event at this index is taken.
+    /// The idempotency key of the event at this index is in use.
     Conflict(usize),
 }
 
-/// Some tenants' routes, in the order of their names.
-type Tables<'a> = Vec<(&'a Tenant, Arc<Table>)>;
-
-/// Where one event goes.
-enum Plan {
-    Matched { table: Arc<Table>, lanes: Vec<Lane> },
-    FanOutLater,
-    Test(Lane),
-}
-
 impl Publisher {
-    pub(super) fn new(backend: Arc<Backend>, pacer: Arc<Pacer>, routes: Arc<Routes>) -> Self {
+    pub(super) fn new(backend: Arc<Backend>, dispatcher: Arc<Dispatcher>, routes: Arc<Routes>) -> Self {
         let shared = backend.clone();
-        let requests = Batcher::new(BATCH_WEIGHT, move |requests| store_all(shared.clone(), pacer.clone(), requests));
+        let requests =
+            Batcher::new(BATCH_WEIGHT, move |requests| store_all(shared.clone(), dispatcher.clone(), requests));
         Self { backend, routes, requests }
     }
 
     /// Stores all of these distinct events, or none.
     pub async fn publish(&self, events: &Arc<[Accepted]>) -> Result<FollowUp> {
         for earlier_reads in 0..ROUTE_READS {
-            let tables = self.tables(events, earlier_reads > 0).await?;
-            let stored = self.submit(events, plan(events, &tables)).await?;
-            if stored.verdict != Verdict::Stale {
-                return Ok(stored.follow_up);
+            let Some(plans) = plan(events, &self.tables(events, earlier_reads > 0).await?) else { break };
+            if let Some(follow_up) = self.submit(events, plans).await? {
+                return Ok(follow_up);
             }
         }
-        // The endpoints change faster than they can be read. A fan-out job needs no particular version of them.
-        self.submit(events, events.iter().map(|_| Plan::FanOutLater).collect()).await.map(|stored| stored.follow_up)
+        // All of them, so that they stay in order. A fan-out needs no particular version of the routes.
+        let later =
+            |event: &Accepted| Plan::new(event, None, vec![Target::fan_out(&event.header.tenant)], note::FANNED_OUT);
+        Box::pin(self.submit(events, events.iter().map(later).collect())).await.map(Option::unwrap_or_default)
     }
 
     /// Sends one endpoint an `endpoint.test` event, whatever it subscribes to.
@@ -89,87 +114,104 @@ impl Publisher {
         const TYPE: &str = "endpoint.test";
         let payload = to_raw_value(&serde_json::json!({ "type": TYPE, "endpoint_id": endpoint })).expect("plain JSON");
         let event = NewEvent { tenant: Some(tenant), ..NewEvent::new(TYPE.parse().expect("a valid type"), &payload) };
-        let events = Arc::from([event.accept_as_ours(&self.backend, None)]);
-        self.submit(&events, vec![Plan::Test(endpoint.lane())]).await?.follow_up.await;
+        let events: Arc<[_]> = Arc::from([event.accept_as_ours(&self.backend, None)]);
+        let plan = Plan::new(&events[0], None, vec![endpoint.target()], note::TEST);
+        self.submit(&events, vec![plan]).await?.unwrap_or_default().await;
         Ok(events[0].id.clone())
     }
 
-    async fn tables<'a>(&self, events: &'a [Accepted], fresh: bool) -> Result<Tables<'a>> {
+    /// The routes of the events' tenants, in the order of their names.
+    async fn tables<'a>(&self, events: &'a [Accepted], fresh: bool) -> Result<Vec<(&'a Tenant, Arc<Table>)>> {
         let mut tenants: Vec<_> = events.iter().map(|event| &event.header.tenant).collect();
         tenants.sort_unstable();
         tenants.dedup();
         let table = async |tenant| {
-            if fresh { Box::pin(self.routes.fresh(tenant)).await } else { self.routes.cached(tenant).await }
+            let table =
+                if fresh { Box::pin(self.routes.fresh(tenant)).await } else { self.routes.cached(tenant).await };
+            table.map(|table| (tenant, table))
         };
-        let tables = try_join_all(tenants.iter().map(|&tenant| table(tenant))).await?;
-        Ok(tenants.into_iter().zip(tables).collect())
+        futures::future::try_join_all(tenants.into_iter().map(table)).await
     }
 
-    async fn submit(&self, events: &Arc<[Accepted]>, plans: Vec<Plan>) -> Result<Stored> {
-        let deliveries: usize = plans.iter().map(|plan| plan.lanes().len()).sum();
+    /// Nothing if the plans are stale.
+    async fn submit(&self, events: &Arc<[Accepted]>, plans: Vec<Arc<Plan>>) -> Result<Option<FollowUp>> {
+        let deliveries: usize = plans.iter().map(|plan| plan.targets.len()).sum();
         self.backend.capacity.charge(deliveries * DELIVERY_BYTES);
         let weight = deliveries + events.iter().map(|event| 1 + event.header.size / 1024).sum::<usize>();
-        let stored = self.requests.submit(Request { events: events.clone(), plans }, weight).await?;
-        if let Verdict::Conflict(index) = stored.verdict { Err(events[index].conflict()) } else { Ok(stored) }
+        match self.requests.submit(Request { events: events.clone(), plans }, weight).await? {
+            (Stored::AllBut(_), follow_up) => Ok(Some(follow_up)),
+            (Stored::Stale, _) => Ok(None),
+            (Stored::Conflict(index), _) => Err(events[index].conflict()),
+        }
     }
 }
 
-fn plan(events: &[Accepted], tables: &Tables) -> Vec<Plan> {
+/// Nothing if the events have too many deliveries to make at once.
+fn plan(events: &[Accepted], tables: &[(&Tenant, Arc<Table>)]) -> Option<Vec<Arc<Plan>>> {
     let (mut plans, mut deliveries) = (Vec::with_capacity(events.len()), 0);
     for event in events {
         let (_, table) = &tables[tables.partition_point(|(tenant, _)| **tenant < event.header.tenant)];
-        let routes = table.matching(&event.header.type_name);
-        deliveries += routes.len();
-        if routes.len() > INLINE_PER_EVENT || deliveries > INLINE_PER_REQUEST {
-            // All of them, so that they stay in order.
-            return events.iter().map(|_| Plan::FanOutLater).collect();
+        let targets: Vec<_> =
+            table.matching(&event.header.type_name).iter().map(|route| route.target.clone()).collect();
+        deliveries += targets.len();
+        if targets.len() > INLINE_PER_EVENT || deliveries > INLINE_PER_REQUEST {
+            return None;
         }
-        plans.push(Plan::Matched {
-            lanes: routes.iter().map(|route| route.lane.clone()).collect(),
-            table: table.clone(),
-        });
+        let note = note::of_match(table, &targets);
+        plans.push(Plan::new(event, Some(table.version.clone()), targets, note));
     }
-    plans
+    Some(plans)
 }
 
 impl Plan {
-    fn lanes(&self) -> &[Lane] {
-        match self {
-            Self::Matched { lanes, .. } => lanes,
-            Self::FanOutLater => &[],
-            Self::Test(lane) => std::slice::from_ref(lane),
+    fn new(event: &Accepted, version: Option<Arc<str>>, targets: Vec<Target>, note: &'static str) -> Arc<Self> {
+        Arc::new(Self { tenant: event.header.tenant.clone(), version, accepted_at: event.accepted_at, targets, note })
+    }
+}
+
+impl Request {
+    fn planned(&self) -> impl Iterator<Item = (&Accepted, &Plan)> {
+        self.events.iter().zip(self.plans.iter().map(Arc::as_ref))
+    }
+
+    fn log_queued(&self, skipped: &[usize], closed: &[Target]) {
+        for (_, (event, plan)) in self.planned().enumerate().filter(|(index, _)| skipped.binary_search(index).is_err())
+        {
+            let trace = TraceParent::parse(&event.header.trace);
+            for target in plan.targets.iter().filter(|target| !closed.contains(target)) {
+                let (kind, endpoint) = (job_type(target, 1, 1), target.is_endpoint().then(|| target.as_str()));
+                let id = &target.run_id(&event.id, 1);
+                JobLog { id, kind, tenant: &plan.tenant, endpoint, attempt: 1, trace: trace.as_ref() }.queued();
+            }
         }
     }
 }
 
-async fn store_all(backend: Arc<Backend>, pacer: Arc<Pacer>, requests: Vec<Request>) -> Result<Vec<Stored>> {
-    let mut call = backend.store.call(&PUBLISH);
+async fn store_all(
+    backend: Arc<Backend>,
+    dispatcher: Arc<Dispatcher>,
+    requests: Vec<Request>,
+) -> Result<Vec<(Stored, FollowUp)>> {
+    let all = requests.iter().flat_map(Request::planned);
+    let headers: Vec<_> = all.map(|(event, plan)| event.packed_header(Some(plan.note))).collect();
+    let (mut blobs, mut headers, mut numbers) = (Blobs::default(), headers.iter(), HashMap::new());
+    let mut publish = Publish { plans: Vec::new(), requests: Vec::with_capacity(requests.len()) };
     for request in &requests {
-        call.arg(request.events.len());
-        for (event, plan) in request.events.iter().zip(&request.plans) {
-            let (version, note, fan_out) = match plan {
-                Plan::Matched { table, lanes } => (table.version.as_str(), note::of_match(table, lanes), None),
-                Plan::FanOutLater => ("", note::FANNED_OUT, Some(Lane::fan_out(&event.header.tenant))),
-                Plan::Test(_) => ("", note::TEST, None),
-            };
-            let accepted = event.accepted_at.unwrap_or_default().0;
-            let fan_out = fan_out.as_ref().map_or("", Lane::as_str);
-            let plan = (&event.header.tenant, version, accepted, fan_out, plan.lanes());
-            call.arg((
-                &event.id,
-                Packed(Header { note: note.into(), ..event.header_now() }),
-                &event.sealed_body,
-                Packed(plan),
-            ));
+        let events = request.planned().zip(&mut headers).map(|((event, plan), header)| {
+            let number = numbers.entry(plan).or_insert_with(|| {
+                publish.plans.push(plan);
+                publish.plans.len()
+            });
+            PlannedEvent { record: event.new_record(header, &mut blobs), plan: *number }
+        });
+        publish.requests.push(events.collect());
+    }
+    let Published { results, closed, wanted } = backend.store.run_with(&publish, &blobs).await?;
+    for (request, result) in requests.iter().zip(&results) {
+        if let Stored::AllBut(skipped) = result {
+            request.log_queued(skipped, &closed);
         }
     }
-    let (Packed(verdicts), admitted): (Packed<Vec<_>>, Admitted) = call.run().await?;
-    let follow_up = if admitted.is_backlog() {
-        follow_up(async move { pacer.dispatch(admitted).await })
-    } else {
-        // While workers keep up, the next batch waits for this one's jobs. Running ahead would get more of them parked.
-        pacer.queue_jobs(&admitted).await;
-        follow_up(async move { backend.waker.wake_for(admitted.due.0).await })
-    };
-    Ok(verdicts.into_iter().map(|verdict| Stored { verdict, follow_up: follow_up.clone() }).collect())
+    let follow_up = wanted.has_work().then(|| follow_up(async move { dispatcher.dispatch(wanted).await }));
+    Ok(results.into_iter().map(|result| (result, follow_up.clone().unwrap_or_default())).collect())
 }

@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use moka::future::Cache;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
 use super::{
-    endpoint::{Endpoint, EndpointStatus, LaneState},
-    pacing::{LUA, Pacer},
+    dispatch::{Dispatcher, Wanted},
+    endpoint::{Endpoint, EndpointStatus, Load},
     settings::{Destination, EndpointChange, IfExists, Settings},
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Result},
     id::{EndpointId, Label, Tenant, TypePattern},
     outbound::{Guard, SigningSecret},
-    store::{Cursor, Packed, Page, Script, Window},
+    store::{Blob, Blobs, Cursor, Health, Packed, Page, Status, Window, script},
     time::{MINUTE, Timestamp},
 };
 
@@ -26,13 +26,10 @@ const CUSTOMER_ENDPOINTS: u32 = 20;
 /// How often a change starts again because another came first.
 const TRIES: usize = 20;
 
-static SAVE: Script = Script::new(LUA, include_str!("lua/save_endpoint.lua"));
-static DELETE: Script = Script::new(LUA, include_str!("lua/delete_endpoints.lua"));
-
 /// Wherever a method takes an `owner`, another tenant's endpoint does not exist.
 pub(crate) struct Registry {
     backend: Arc<Backend>,
-    pacer: Arc<Pacer>,
+    dispatcher: Arc<Dispatcher>,
     guard: Arc<Guard>,
     destinations: Cache<EndpointId, Arc<Destination>>,
 }
@@ -52,7 +49,7 @@ pub(crate) struct EndpointQuery {
 struct Loaded {
     id: EndpointId,
     settings: Settings,
-    lane: LaneState,
+    load: Load,
 }
 
 /// What a save needs besides the settings.
@@ -62,10 +59,45 @@ struct Saving {
     most_endpoints: Option<u32>,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Serialize)]
+struct Save<'a> {
+    id: &'a EndpointId,
+    tenant: &'a Tenant,
+    /// It is saved only if this is the next.
+    revision: u64,
+    sealed: Blob,
+    /// With spaces between.
+    patterns: String,
+    rate_limit: f64,
+    concurrency: u32,
+    has_moved: bool,
+    /// These two stay as they are if left out.
+    status: Option<Status>,
+    health: Option<Health>,
+    severity: Option<u8>,
+    external_id: Option<&'a Label>,
+    old_external_id: Option<&'a Label>,
+    most_endpoints: Option<u32>,
+}
+script!(Save<'_> => SaveResult, include_str!("lua/save_endpoint.lua"));
+
+#[derive(Serialize)]
+struct Delete<'a> {
+    tenant: &'a Tenant,
+    endpoints: Vec<Named<'a>>,
+}
+script!(Delete<'_> => Wanted, include_str!("lua/delete_endpoints.lua"));
+
+#[derive(Serialize)]
+struct Named<'a> {
+    id: &'a EndpointId,
+    external_id: Option<&'a Label>,
+}
+
+#[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Verdict {
-    Saved,
+enum SaveResult {
+    Saved(Wanted),
     /// Another change came first.
     Outdated,
     /// Another endpoint has its external id.
@@ -74,13 +106,13 @@ enum Verdict {
 }
 
 impl Registry {
-    pub(super) fn new(backend: Arc<Backend>, pacer: Arc<Pacer>, guard: Arc<Guard>) -> Self {
+    pub(super) fn new(backend: Arc<Backend>, dispatcher: Arc<Dispatcher>, guard: Arc<Guard>) -> Self {
         let weigh = |_: &_, destination: &Arc<Destination>| {
             let headers: usize = destination.headers.values().map(|value| value.len() + 128).sum();
             (640 + destination.url.as_str().len() + headers) as u32
         };
         let destinations = Cache::builder().max_capacity(CACHED_BYTES).weigher(weigh).time_to_live(5 * MINUTE).build();
-        Self { backend, pacer, guard, destinations }
+        Self { backend, dispatcher, guard, destinations }
     }
 
     /// Creates an endpoint, or updates the one that has its external id. The answer holds the secret.
@@ -95,7 +127,7 @@ impl Registry {
                 Some(id) if change.if_exists == Some(IfExists::Keep) => self.load_one(&id, None).await?,
                 Some(id) => self.modify(&id, None, &saving, |known| known.import(change, owner, config)).await?,
                 // "Outdated" can only mean that our own first try was stored and its reply lost.
-                None if self.save(&new_id, None, new.clone()?, &saving).await? == Verdict::Taken => continue,
+                None if matches!(self.save(&new_id, None, new.clone()?, &saving).await?, SaveResult::Taken) => continue,
                 None => self.load_one(&new_id, None).await?,
             };
             let secret = Some(stored.settings.secrets.current.clone());
@@ -156,12 +188,10 @@ impl Registry {
 
     /// Deletes endpoints of one tenant, which cancels their backlogs.
     pub async fn delete_all(&self, tenant: &Tenant, endpoints: &[Endpoint]) -> Result<()> {
-        let mut call = self.backend.store.call(&DELETE);
-        call.arg(tenant);
-        for endpoint in endpoints {
-            call.arg((&endpoint.id, or_empty(&endpoint.external_id)));
-        }
-        self.pacer.apply(&call).await
+        let named =
+            endpoints.iter().map(|endpoint| Named { id: &endpoint.id, external_id: endpoint.external_id.as_ref() });
+        self.dispatcher.dispatch(self.backend.store.run(&Delete { tenant, endpoints: named.collect() }).await?).await;
+        Ok(())
     }
 
     /// Where to send, as of `revision` or later. Nothing once the endpoint is deleted.
@@ -211,15 +241,15 @@ impl Registry {
         edit: impl Fn(&mut Settings) -> Result<()>,
     ) -> Result<Loaded> {
         for _ in 0..TRIES {
-            let before = self.load_one(id, owner).await?.settings;
-            let mut settings = before.clone();
+            let before = self.load_one(id, owner).await?;
+            let mut settings = before.settings.clone();
             edit(&mut settings)?;
             match self.save(id, Some(&before), settings, saving).await? {
-                Verdict::Saved => return self.load_one(id, owner).await,
-                Verdict::Taken => {
+                SaveResult::Saved(_) => return self.load_one(id, owner).await,
+                SaveResult::Taken => {
                     return Err(Error::Conflict("external_id: another endpoint of this tenant has it".into()));
                 }
-                Verdict::Outdated | Verdict::TooMany => {
+                SaveResult::Outdated | SaveResult::TooMany => {
                     tokio::time::sleep(Duration::from_millis(rand::random_range(0..20))).await
                 }
             }
@@ -230,28 +260,41 @@ impl Registry {
     async fn save(
         &self,
         id: &EndpointId,
-        before: Option<&Settings>,
+        before: Option<&Loaded>,
         mut settings: Settings,
-        saving: &Saving,
-    ) -> Result<Verdict> {
-        let based_on = settings.revision;
+        &Saving { status, most_endpoints }: &Saving,
+    ) -> Result<SaveResult> {
         settings.revision += 1;
-        let patterns = settings.event_types.iter().map(TypePattern::as_str).collect::<Vec<_>>().join(" ");
-        let most_endpoints = saving.most_endpoints.unwrap_or(u32::MAX);
-        let mut call = self.backend.store.call(&SAVE);
-        call.arg((id, &settings.tenant, self.backend.vault.seal_json(id.as_str(), &settings), patterns));
-        call.arg(saving.status.map_or("", EndpointStatus::as_str));
-        call.arg((or_empty(&settings.external_id), before.map_or("", |before| or_empty(&before.external_id))));
-        call.arg((based_on, settings.rate_limit, settings.concurrency, most_endpoints));
-        call.arg(before.is_some_and(|before| before.url != settings.url));
-        let (Packed(verdict), admitted) = call.run().await?;
-        self.pacer.dispatch(admitted).await;
-        if verdict == Verdict::TooMany {
-            return Err(Error::Forbidden(format!(
-                "a tenant's token may add endpoints until there are {most_endpoints}"
-            )));
+        let (sealed, mut blobs) = (self.backend.vault.seal_json(id.as_str(), &settings), Blobs::default());
+        let (status, state) =
+            (status.map(Status::from), before.map(|before| before.load.state.clone()).unwrap_or_default());
+        let has_moved = before.is_some_and(|before| before.settings.url != settings.url);
+        let health = (has_moved || status == Some(Status::Active)).then(|| state.health.cleared());
+        let save = Save {
+            id,
+            tenant: &settings.tenant,
+            revision: settings.revision,
+            sealed: blobs.add(&sealed),
+            patterns: settings.event_types.iter().map(TypePattern::as_str).collect::<Vec<_>>().join(" "),
+            rate_limit: settings.rate_limit,
+            concurrency: settings.concurrency,
+            has_moved,
+            status,
+            severity: health.as_ref().unwrap_or(&state.health).severity(status.unwrap_or(state.status)),
+            health,
+            external_id: settings.external_id.as_ref(),
+            old_external_id: before.and_then(|before| before.settings.external_id.as_ref()),
+            most_endpoints,
+        };
+        let mut result = self.backend.store.run_with(&save, &blobs).await?;
+        match (&mut result, most_endpoints) {
+            (SaveResult::Saved(wanted), _) => self.dispatcher.dispatch(std::mem::take(wanted)).await,
+            (SaveResult::TooMany, Some(most)) => {
+                return Err(Error::Forbidden(format!("a tenant's token may add endpoints until there are {most}")));
+            }
+            _ => {}
         }
-        Ok(verdict)
+        Ok(result)
     }
 
     async fn load_one(&self, id: &EndpointId, owner: Option<&Tenant>) -> Result<Loaded> {
@@ -262,29 +305,38 @@ impl Registry {
 
     async fn load(&self, ids: &[EndpointId]) -> Result<Vec<Loaded>> {
         let Backend { store, vault, .. } = &*self.backend;
-        let keys: Vec<_> = ids.iter().flat_map(|id| [store.keys.endpoint(id), store.keys.lane(id)]).collect();
-        let values: Vec<Option<Vec<u8>>> =
-            if ids.is_empty() { Vec::new() } else { store.query(&redis::Cmd::mget(keys)).await? };
-        let mut found = Vec::new();
-        for (id, pair) in ids.iter().zip(values.chunks(2)) {
-            if let [Some(sealed), Some(lane)] = pair {
-                let lane = rmp_serde::from_slice(lane)
-                    .map_err(|cause| Error::Unreadable(format!("the lane of {id}: {cause}")))?;
-                found.push(Loaded { id: id.clone(), settings: vault.open_json(id.as_str(), sealed.clone())?, lane });
-            }
+        if ids.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(found)
+        let read_settings = redis::Cmd::mget(ids.iter().map(|id| store.keys.endpoint(id)).collect::<Vec<_>>());
+        let (sealed, loads) = tokio::try_join!(store.query::<Vec<Option<Vec<u8>>>>(&read_settings), self.loads(ids))?;
+        let found = ids.iter().zip(sealed).zip(loads).filter_map(|((id, sealed), load)| Some((id, sealed?, load?)));
+        found
+            .map(|(id, sealed, load)| {
+                Ok(Loaded { id: id.clone(), settings: vault.open_json(id.as_str(), sealed)?, load })
+            })
+            .collect()
+    }
+
+    /// Nothing for one that is gone. Each backlog and what is taken of it are counted at one instant.
+    pub(super) async fn loads(&self, ids: &[EndpointId]) -> Result<Vec<Option<Load>>> {
+        let (store, mut reads) = (&self.backend.store, redis::pipe());
+        for id in ids {
+            reads.get(store.keys.endpoint_state(id)).zcard(store.keys.backlog(id)).hlen(store.keys.taken(id));
+        }
+        let loads: Vec<(Option<Packed<_>>, _, _)> =
+            if ids.is_empty() { Vec::new() } else { store.pipeline(reads.atomic()).await? };
+        Ok(loads
+            .into_iter()
+            .map(|(state, waiting, in_flight)| state.map(|Packed(state)| Load { state, waiting, in_flight }))
+            .collect())
     }
 }
 
 impl From<Loaded> for Endpoint {
     fn from(stored: Loaded) -> Self {
-        Self::new(stored.id, stored.settings, stored.lane)
+        Self::new(stored.id, stored.settings, stored.load)
     }
-}
-
-fn or_empty(label: &Option<Label>) -> &str {
-    label.as_ref().map_or("", Label::as_str)
 }
 
 fn contended() -> Error {

@@ -4,16 +4,14 @@ use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::{Endpoint, Rerun, Webhooks, note};
+use super::{Endpoint, Mode, Webhooks, note};
 use crate::{
     bulk::{Progress, ReplayCursor, Replayed, check_ids},
     error::{Error, Result},
-    id::{DeliveryId, EndpointId, EventType, Kind, RecordId, Tenant},
-    store::{DELIVERY_BYTES, Page, Script},
+    id::{DeliveryId, EndpointId, Kind, RecordId, Tenant},
+    store::{DELIVERY_BYTES, Header, Page, Parts},
     time::Timestamp,
 };
-
-static RESENDABLE: Script = Script::new(&[], include_str!("lua/resendable.lua"));
 
 /// Which events to send again: by id, or by when they were posted.
 #[derive(Debug, Deserialize, ToSchema)]
@@ -49,7 +47,7 @@ impl Webhooks {
             let mut replayed = 0;
             if !request.dry_run {
                 self.backend.capacity.admit(|tenant| *tenant == endpoint.tenant, wanted.len() * DELIVERY_BYTES).await?;
-                replayed = self.pacer.rerun(Rerun::Resend, &wanted).await?;
+                replayed = self.requeue(Mode::Resend, &wanted).await?.len();
             }
             let named = request.event_ids.iter().flatten();
             let unmatched = named.filter(|&id| wanted.iter().all(|found| found.record != *id)).map(RecordId::to_string);
@@ -77,14 +75,15 @@ impl Webhooks {
 
     /// Its own tenant's events that it subscribes to, or has been sent before.
     async fn wanted_by(&self, endpoint: &Endpoint, ids: &[RecordId]) -> Result<Vec<DeliveryId>> {
-        let lane = endpoint.id.lane();
-        let events: Vec<(RecordId, Tenant, EventType, String, bool)> =
-            self.backend.store.call(&RESENDABLE).arg(&lane).arg(ids).run().await?;
-        let wanted = events.into_iter().filter(|(id, tenant, event_type, note, was_sent)| {
+        let delivery = |record: RecordId| DeliveryId { record, target: endpoint.id.target() };
+        let named: Vec<_> = ids.iter().filter(|id| id.kind() == Kind::Event).cloned().map(delivery).collect();
+        let mut events = self.backend.store.excerpts(&named, Parts::default()).await?;
+        events.retain(|event| {
+            let Header { tenant, type_name, note, .. } = &event.header;
             let subscribes =
-                note != note::TEST && endpoint.event_types.iter().any(|pattern| pattern.matches(event_type));
-            id.kind() == Kind::Event && *tenant == endpoint.tenant && (*was_sent || subscribes)
+                note != note::TEST && endpoint.event_types.iter().any(|pattern| pattern.matches(type_name));
+            *tenant == endpoint.tenant && (subscribes || !event.deliveries.is_empty())
         });
-        Ok(wanted.map(|(record, ..)| DeliveryId { record, lane: lane.clone() }).collect())
+        Ok(events.into_iter().map(|event| delivery(event.id)).collect())
     }
 }

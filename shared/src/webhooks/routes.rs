@@ -6,7 +6,7 @@ use moka::{future::Cache, ops::compute::Op};
 
 use crate::{
     error::{Error, Result},
-    id::{Lane, Tenant},
+    id::{Target, Tenant},
     store::Store,
     time::{MINUTE, Timestamp},
 };
@@ -22,7 +22,7 @@ pub(super) struct Routes {
 
 #[derive(Default)]
 pub(super) struct Table {
-    pub version: String,
+    pub version: Arc<str>,
     endpoints: Vec<Route>,
     /// Positions in `endpoints`, by an exact type, by a prefix with its dot, or by the empty prefix.
     by_type: HashMap<String, Vec<usize>>,
@@ -30,7 +30,7 @@ pub(super) struct Table {
 }
 
 pub(super) struct Route {
-    pub lane: Lane,
+    pub target: Target,
     pub created: Timestamp,
 }
 
@@ -64,18 +64,18 @@ impl Routes {
             .ok_or_else(|| Error::Internal("no routes were cached".into()))
     }
 
-    async fn version(&self, tenant: &Tenant) -> Result<String> {
+    async fn version(&self, tenant: &Tenant) -> Result<Arc<str>> {
         let version: Option<String> =
             self.store.query(&redis::Cmd::get(self.store.keys.tenant_routes_version(tenant))).await?;
-        Ok(version.unwrap_or_else(|| "none".into()))
+        Ok(version.as_deref().unwrap_or("none").into())
     }
 
     async fn load(&self, tenant: &Tenant) -> Result<Arc<Table>> {
         // The version is read first, so a change during the scan shows as a stale table.
         let mut table = Table { version: self.version(tenant).await?, ..Table::default() };
-        let routes: HashMap<Lane, String> = self.store.scan("HSCAN", &self.store.keys.tenant_routes(tenant)).await?;
-        for (lane, route) in routes {
-            table.add(lane, &route);
+        let routes: HashMap<Target, String> = self.store.scan("HSCAN", &self.store.keys.tenant_routes(tenant)).await?;
+        for (target, route) in routes {
+            table.add(target, &route);
         }
         Ok(Arc::new(table))
     }
@@ -83,7 +83,7 @@ impl Routes {
 
 impl Table {
     /// A route is stored as its endpoint's time of creation, then its patterns, with spaces between.
-    fn add(&mut self, lane: Lane, route: &str) {
+    fn add(&mut self, target: Target, route: &str) {
         let mut words = route.split(' ');
         let created = Timestamp(words.next().and_then(|time| time.parse().ok()).unwrap_or_default());
         for pattern in words {
@@ -93,7 +93,7 @@ impl Table {
             };
             index.entry(name.into()).or_default().push(self.endpoints.len());
         }
-        self.endpoints.push(Route { lane, created });
+        self.endpoints.push(Route { target, created });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -118,12 +118,12 @@ mod tests {
     #[test]
     fn a_pattern_matches_whole_segments_and_an_endpoint_matches_once() {
         let mut table = Table::default();
-        for (lane, route) in
+        for (target, route) in
             [("all", "1 *"), ("orders", "1 order.* order.paid"), ("bare", "1 order"), ("items", "1 order.item.*")]
         {
-            table.add(lane.parse().unwrap(), route);
+            table.add(target.parse().unwrap(), route);
         }
-        let matching = |name| table.matching(name).iter().map(|route| route.lane.to_string()).collect::<Vec<_>>();
+        let matching = |name| table.matching(name).iter().map(|route| route.target.to_string()).collect::<Vec<_>>();
         assert_eq!(matching("order.paid"), ["all", "orders"]);
         assert_eq!(matching("order.item.added"), ["all", "orders", "items"]);
         assert_eq!(matching("order"), ["all", "bare"]);

@@ -80,7 +80,7 @@ pub enum IfExists {
 /// What is stored, sealed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Settings {
-    /// Raised by each change. The gate knows the latest, so no worker sends by an older one.
+    /// Raised by each change. The endpoint's state has the latest, so no worker sends by an older one.
     pub revision: u64,
     pub tenant: Tenant,
     pub url: Url,

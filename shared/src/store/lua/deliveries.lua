@@ -1,176 +1,153 @@
--- A record's deliveries, read and moved on. Storing and a first success need none of this, so they do not load it.
-local keys = require('keys')
-local record = require('record')
-local script = require('script')
+-- The changes of state that a delivery and a job share.
+deliveries = {}
+local ATTEMPTS_KEPT, CRASHES_TO_SUSPECT, CRASHES_TO_GIVE_UP = 100, 2, 5
 
-local deliveries = {}
+--- `Progress` in `record.rs` describes the stored fields.
+---@alias Delivery { id: string, target: string, header: Header, packed: string, state: string, run: integer,
+---  attempts: integer, tries: integer, due: number, crashes: integer, cause: string }
 
---- A run that was under way each time its worker died goes alone from the first count on, and is dead at the second.
-local CRASHES_TO_SUSPECT, CRASHES_TO_GIVE_UP = 2, 5
-
----@class Delivery
----@field id string the record's
----@field lane string
----@field job string the id of the BullMQ job that carries its current run
----@field header Header
----@field state 'waiting'|'completed'|'cancelled'|'dead' one that is being tried is waiting, with a claim on it
----@field run integer raised by each replay or resend
----@field attempts integer in all runs
----@field tries integer attempts in this run
----@field place number when it is due, which is also its place in line; for a dead one, when it died
----@field crashes integer of its workers, since its last attempt
----@field cause string why it is dead
-
----@param id string
----@param lane string
----@param header Header
----@param packed string
----@return Delivery
-local function unpack_delivery(id, lane, header, packed)
-  local state, run, attempts, tries, place, crashes, cause = unpack(cmsgpack.unpack(packed))
+---@type fun(id: string, target: string, header: Header, packed: string): Delivery
+function deliveries.unpack(id, target, header, packed)
+  local state, run, attempts, tries, due, crashes, cause = unpack(cmsgpack.unpack(packed))
   return {
-    id = id, lane = lane, job = record.job_id(id, lane, run), header = header, state = state, run = run,
-    attempts = attempts, tries = tries, place = place > 0 and place or header.due, crashes = crashes, cause = cause,
+    id = id, target = target, header = header, packed = packed, state = state, run = run, attempts = attempts,
+    tries = tries, due = due > 0 and due or header.due, crashes = crashes, cause = cause,
   }
 end
 
----@param delivery Delivery
-function deliveries.save(delivery)
-  local d = delivery
-  local packed = cmsgpack.pack({ d.state, d.run, d.attempts, d.tries, d.place, d.crashes, d.cause })
-  redis.call('HSET', keys.record(d.id), 'd:' .. d.lane, packed)
+---@type fun(delivery: Delivery)
+function deliveries.save(d)
+  local packed = cmsgpack.pack({ d.state, d.run, d.attempts, d.tries, d.due, d.crashes, d.cause })
+  redis.call('HSET', keys.record(d.id), 'd:' .. d.target, packed)
 end
 
---- A delivery, or else the header alone if the record has no such lane.
----@param id string
----@param lane string
----@return Delivery?, Header?
-function deliveries.find(id, lane)
-  local fields = redis.call('HMGET', keys.record(id), 'header', 'd:' .. lane)
-  local header = fields[1] and record.name_header(cmsgpack.unpack(fields[1])) or nil
-  return header and fields[2] and unpack_delivery(id, lane, header, fields[2]) or nil, header
+--- A delivery, or else the header alone if the record has no such target.
+---@type fun(id: string, target: string): Delivery?, Header?
+function deliveries.find(id, target)
+  local fields = redis.call('HMGET', keys.record(id), 'header', 'd:' .. target)
+  local header = record.unpack_header(fields[1])
+  return header and fields[2] and deliveries.unpack(id, target, header, fields[2]) or nil, header
 end
 
---- The delivery that an entry in an index of dead letters names.
----@param letter string
----@return Delivery
-function deliveries.of_letter(letter)
-  return (assert(deliveries.find(string.match(letter, '^([^.]+)%.(.+)$'))))
-end
-
---- The delivery that a BullMQ job carries, unless it was erased or has moved on to a later run.
----@param job string
----@return Delivery?
-function deliveries.of_job(job)
-  local id, lane, run = record.split_job_id(job)
-  local delivery = deliveries.find(id, lane)
-  return delivery and delivery.run == run and delivery or nil
-end
-
----@param id string
----@param header Header
----@return Delivery[]
-function deliveries.of_record(id, header)
-  local key, all = keys.record(id), {}
+---@type fun(id: string): Delivery[]
+function deliveries.of_record(id)
+  local key, header, all = keys.record(id), assert(record.header(id)), {}
   for _, field in ipairs(redis.call('HKEYS', key)) do
     if string.sub(field, 1, 2) == 'd:' then
-      all[#all + 1] = unpack_delivery(id, string.sub(field, 3), header, redis.call('HGET', key, field))
+      all[#all + 1] = deliveries.unpack(id, string.sub(field, 3), header, redis.call('HGET', key, field))
     end
   end
   return all
 end
 
---- Counts a crash if an earlier start began and never settled, and says what its crashes make of a delivery.
----@param delivery Delivery
----@param has_crashed boolean
----@return 'poison'|'suspect'|nil
-function deliveries.judge_crashes(delivery, has_crashed)
-  if has_crashed then
-    delivery.crashes = delivery.crashes + 1
-    script.tally('stalled')
-    deliveries.save(delivery)
-  end
-  return delivery.crashes >= CRASHES_TO_GIVE_UP and 'poison' or delivery.crashes >= CRASHES_TO_SUSPECT and 'suspect' or nil
+---@type fun(dead_letter: string): Delivery
+function deliveries.of_dead_letter(dead_letter)
+  return (assert(deliveries.find(string.match(dead_letter, '^([^.]+)%.(.+)$'))))
 end
 
---- Logs a failed attempt. The caller then saves the delivery, or ends it.
----@param delivery Delivery
----@param attempt string
----@param is_retried boolean
-function deliveries.log_failure(delivery, attempt, is_retried)
-  delivery.attempts, delivery.tries, delivery.crashes = delivery.attempts + 1, delivery.tries + 1, 0
-  redis.call('HSET', keys.record(delivery.id), record.attempt_field(delivery.id, delivery.lane, delivery.attempts), attempt)
-  script.tally('failed')
-  script.tally('retried', is_retried and 1 or 0)
+--- For a job, this is its id in BullMQ.
+---@type fun(delivery: Delivery): string
+function deliveries.run_id(delivery)
+  return delivery.id .. '.' .. delivery.target .. '.' .. script.text(delivery.run)
 end
 
----@param delivery Delivery
----@return string[]
+--- `Summary` in `record.rs`.
+---@type fun(delivery: Delivery): table
+function deliveries.summary(d)
+  local tenant, trace = d.header.tenant, d.header.trace
+  return { run = deliveries.run_id(d), attempt = d.attempts + 1, state = d.state, cause = d.cause, tenant = tenant, trace = trace }
+end
+
+---@type fun(delivery: Delivery): string[]
 local function dead_indexes(delivery)
-  return { keys.dead, keys.tenant_dead(delivery.header.tenant), keys.lane_dead(delivery.lane) }
+  return { keys.dead, keys.tenant_dead(delivery.header.tenant), keys.target_dead(delivery.target) }
 end
 
---- Makes a dead letter of a waiting delivery.
----@param delivery Delivery
----@param cause string
-function deliveries.bury(delivery, cause)
-  delivery.state, delivery.place, delivery.cause = 'dead', script.stamp(), cause
+---@type fun(delivery: Delivery, cause: string)
+function deliveries.dead_letter(delivery, cause)
+  delivery.state, delivery.due, delivery.cause = 'dead', script.stamp(), cause
   deliveries.save(delivery)
   for _, index in ipairs(dead_indexes(delivery)) do
-    redis.call('ZADD', index, script.text(delivery.place), delivery.id .. '.' .. delivery.lane)
+    redis.call('ZADD', index, script.text(delivery.due), delivery.id .. '.' .. delivery.target)
   end
-  script.tally('dead')
+  script.tally('dead', 1)
+  script.announce('dead', delivery.target, delivery.id)
 end
 
---- Takes a delivery off the dead letters. Its failed job is left for the caller to remove through BullMQ.
----@param delivery Delivery
-function deliveries.exhume(delivery)
-  for _, index in ipairs(dead_indexes(delivery)) do
-    redis.call('ZREM', index, delivery.id .. '.' .. delivery.lane)
+--- Ends a dead or pending delivery's run. A job's stale BullMQ job is left for the caller to remove.
+---@type fun(delivery: Delivery)
+function deliveries.end_run(delivery)
+  for _, index in ipairs(delivery.state == 'dead' and dead_indexes(delivery) or {}) do
+    redis.call('ZREM', index, delivery.id .. '.' .. delivery.target)
   end
-  script.later('SADD', keys.litter, delivery.job)
+  if record.is_job(delivery.id) then
+    script.later('SADD', keys.stale_jobs, deliveries.run_id(delivery))
+  end
 end
 
---- Ends a waiting or dead delivery without an attempt.
----@param delivery Delivery
----@param state 'cancelled'|'completed'
+--- Ends a delivery that is in no backlog, with no attempt.
+---@type fun(delivery: Delivery, state: 'cancelled'|'completed')
 function deliveries.close(delivery, state)
-  if delivery.state == 'dead' then
-    deliveries.exhume(delivery)
-  end
+  deliveries.end_run(delivery)
   delivery.state = state
   deliveries.save(delivery)
   record.count_open(delivery.id, delivery.header.tenant, delivery.header.size, -1)
+  script.announce(state, delivery.target, delivery.id)
 end
 
---- Begins a finished or dead delivery's next run: a fresh schedule, with attempt numbers that go on. A delay
---- that has not run out still holds.
----@param delivery Delivery
----@return Delivery
-function deliveries.rerun(delivery)
-  if delivery.state == 'dead' then
-    deliveries.exhume(delivery)
-  else
-    record.count_open(delivery.id, delivery.header.tenant, delivery.header.size, 1)
+--- Notes that a worker died while it had this delivery. One that has killed too many becomes a dead letter.
+---@type fun(delivery: Delivery)
+function deliveries.count_crash(delivery)
+  delivery.crashes = delivery.crashes + 1
+  script.tally('stalled', 1)
+  deliveries.save(delivery)
+  if delivery.crashes >= CRASHES_TO_GIVE_UP then
+    deliveries.dead_letter(delivery, 'worker_crashed')
   end
-  delivery.state, delivery.run, delivery.place = 'waiting', delivery.run + 1, math.max(script.stamp(), delivery.header.due)
-  delivery.tries, delivery.crashes, delivery.cause = 0, 0, ''
-  delivery.job = record.job_id(delivery.id, delivery.lane, delivery.run)
-  deliveries.save(delivery)
-  return delivery
 end
 
---- Makes a delivery that a stored event missed. It joins the line now, like a rerun.
----@param id string
----@param lane string
----@param header Header
----@return Delivery
-function deliveries.add(id, lane, header)
-  record.extend(id, header, { lane })
-  local delivery = assert(deliveries.find(id, lane))
-  delivery.place = math.max(script.stamp(), header.due)
-  deliveries.save(delivery)
-  return delivery
+---@type fun(delivery: Delivery): boolean
+function deliveries.is_suspect(delivery)
+  return delivery.crashes >= CRASHES_TO_SUSPECT
 end
 
-return deliveries
+---@type fun(target: string, outcome: table): string?, string?
+local function attempt_field(target, outcome)
+  if outcome.number > ATTEMPTS_KEPT then
+    redis.call('HDEL', keys.record(outcome.id), 'a:' .. target .. ':' .. script.text(outcome.number - ATTEMPTS_KEPT))
+  end
+  return 'a:' .. target .. ':' .. script.text(outcome.number), ARGV[outcome.log] or ''
+end
+
+--- Stores `StoredOutcome` of `outcome.rs`, and gives the delivery if it is still pending. A success reads nothing.
+---@type fun(target: string, tenant: string, outcome: table): Delivery?
+function deliveries.settle(target, tenant, outcome)
+  if outcome.state == 'completed' and outcome.number then
+    local ms = math.max(script.now - outcome.due, 0) / 1e3
+    local packed = cmsgpack.pack({ 'completed', outcome.run, outcome.number, 0, 0, 0, '' })
+    redis.call('HSET', keys.record(outcome.id), 'd:' .. target, packed, attempt_field(target, outcome))
+    record.count_open(outcome.id, tenant, outcome.size, -1)
+    script.announce('completed', target, outcome.id)
+    script.tally('completed', 1)
+    script.tally('latency_sum', ms)
+    script.tally(ms <= 10 and 'latency_10' or ms <= 100 and 'latency_100' or ms <= 1e3 and 'latency_1000'
+      or ms <= 1e4 and 'latency_10000' or ms <= 1e5 and 'latency_100000' or 'latency_more', 1)
+    return nil
+  end
+  local delivery = deliveries.find(outcome.id, target)
+  if delivery and outcome.number then
+    delivery.attempts, delivery.tries, delivery.crashes = outcome.number, delivery.tries + 1, 0
+    redis.call('HSET', keys.record(outcome.id), attempt_field(target, outcome))
+    script.tally('failed', 1)
+    script.tally('retried', outcome.state == 'waiting' and 1 or 0)
+  end
+  if delivery and outcome.state == 'waiting' then
+    delivery.due = outcome.retry_in and script.stamp() + outcome.retry_in or delivery.due
+    deliveries.save(delivery)
+    return delivery
+  elseif delivery and outcome.state == 'dead' then
+    deliveries.dead_letter(delivery, outcome.cause)
+  elseif delivery then
+    deliveries.close(delivery, outcome.state)
+  end
+end

@@ -1,142 +1,126 @@
--- What every script needs: the time, its arguments, and writes that wait to share one command.
-local keys = require('keys')
-
-local script = {}
-
-script.SECOND = 1e6
-
+-- What every script needs: the time, and writes that wait to share one command.
 local time = redis.call('TIME')
---- Microseconds since 1970, by Redis's clock.
-script.now = time[1] * script.SECOND + time[2]
-
-local stamps, taken = 0, 0
-local TEXTS = { [-1] = '-1', [0] = '0', '1', [script.now] = string.format('%d', script.now) }
+--- Times are microseconds since 1970, by Redis's clock.
+script = { SECOND = 1e6, now = time[1] * 1e6 + time[2] }
+--- Lua can spread only some thousands of values into one call.
+local SPREAD, CHANGES_BYTES = 4000, 1024 * 1024
+local stamps, writes, write_for, scores, tallies, changes, change_for = 0, {}, {}, {}, {}, {}, {}
 
 --- A time that nothing else has. Each costs Redis over a microsecond of work, so stamps never outrun the clock.
----@return number
+---@type fun(): number
 function script.stamp()
   stamps = stamps + 1
   return script.now + stamps
 end
 
+---@type fun(time: number): boolean
+function script.is_future(at)
+  return at > script.now + stamps
+end
+
 --- A whole number as text. Redis would format it as a float, which takes several times as long.
----@param number number
----@return string
+---@type fun(number: number): string
 function script.text(number)
-  return TEXTS[number] or string.format('%d', number)
+  return string.format('%d', number)
 end
 
---- A time as the wait until it, or false for never.
----@param at number?
----@return number|false
-function script.wait_until(at)
-  return at ~= nil and math.max(at - script.now, 0)
+--- The first member of a sorted set, and its score.
+---@type fun(key: string): string?, number?
+function script.first(key)
+  local first = redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')
+  return first[1], tonumber(first[2])
 end
 
---- The lowest score in a sorted set.
----@param key string
----@return number?
-function script.first_score(key)
-  return tonumber(redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')[2])
+---@type fun(key: string, highest: number, most: integer): string[]
+function script.up_to(key, highest, most)
+  return redis.call('ZRANGE', key, '-inf', script.text(highest), 'BYSCORE', 'LIMIT', '0', script.text(most))
 end
 
---- The earlier of two times, either of which may be never.
----@param one number?
----@param other number?
----@return number?
-function script.sooner(one, other)
-  return one and other and math.min(one, other) or one or other
+---@type fun(): integer
+function script.shifts_on_duty()
+  return redis.call('ZCOUNT', keys.heartbeats, script.text(script.now), '+inf')
 end
 
---- The next `count` arguments.
----@param count integer
----@return string ...
-function script.take(count)
-  taken = taken + count
-  return unpack(ARGV, taken - count + 1, taken)
+--- For scripts that free memory. A full Redis lets a script write once it has deleted, even a key that is not there.
+function script.run_when_full()
+  redis.call('DEL', KEYS[1])
 end
 
---- The next argument, as a number.
----@return number
-function script.number()
-  taken = taken + 1
-  return ARGV[taken] + 0
+--- Puts a write off until `flush`, when all those with the same command, key and option go as one.
+---@type fun(command: string, key: string, first: string, second: string?, option: string?)
+function script.later(command, key, first, second, option)
+  local kind = option or command
+  local write = write_for[kind] and write_for[kind][key]
+  if not write or #write > SPREAD then
+    write, write_for[kind] = { command, key, option }, write_for[kind] or {}
+    write_for[kind][key], writes[#writes + 1] = write, write
+  end
+  local last = #write
+  write[last + 1], write[last + 2] = first, second
 end
 
---- The values in the next argument, which `pack_fields` in `script.rs` made.
----@return any ...
-function script.fields()
-  taken = taken + 1
-  return cmsgpack.unpack(ARGV[taken])
-end
-
----@return boolean
-function script.more()
-  return taken < #ARGV
-end
-
---- Lua can spread only some thousands of values into one call.
-local SPREAD = 4000
-
---- Each write is a whole command: its name, its key and its values.
----@type string[][], table<string, table<string, string[]>>
-local writes, write_for = {}, {}
----@type table<string, table<string, number>>, table<string, number>
-local scores, tallies = {}, {}
-
---- Puts a write off until `flush`, when all those with the same command and key go as one.
----@param command string
----@param key string
----@param first string
----@param second? string
-function script.later(command, key, first, second)
-  local write = write_for[command] and write_for[command][key]
-  local last = write and #write
-  if last and last < SPREAD then
-    write[last + 1], write[last + 2] = first, second
+--- Gives a member of a sorted set this score, or with none removes it.
+---@type fun(key: string, member: string, score: number?, option: string?)
+function script.place(key, member, score, option)
+  if score then
+    script.later('ZADD', key, script.text(score), member, option)
   else
-    write, write_for[command] = { command, key, first, second }, write_for[command] or {}
-    write_for[command][key], writes[#writes + 1] = write, write
+    script.later('ZREM', key, member)
   end
 end
 
---- Changes a member's score at `flush`, and removes the member if that leaves nothing.
----@param key string
----@param member string
----@param change number
+function script.flush()
+  for _, write in ipairs(writes) do
+    redis.call(unpack(write))
+  end
+  writes, write_for = {}, {}
+end
+
+--- Changes a member's score, and removes the member if that leaves nothing.
+---@type fun(key: string, member: string, change: number)
 function script.adjust(key, member, change)
   scores[key] = scores[key] or {}
   scores[key][member] = (scores[key][member] or 0) + change
 end
 
---- Counts towards the deployment's statistics at `flush`.
----@param name string
----@param amount? number
-function script.tally(name, amount)
-  tallies[name] = (tallies[name] or 0) + (amount or 1)
+---@type fun(counter: string, amount: number)
+function script.tally(counter, amount)
+  tallies[counter] = (tallies[counter] or 0) + amount
 end
 
-function script.flush()
-  if #writes > 0 then
-    for _, write in ipairs(writes) do
-      redis.call(unpack(write))
-    end
-    writes, write_for = {}, {}
+--- Tells the live stream of a delivery's new state. BullMQ tells it of jobs.
+---@type fun(state: string, target: string, id: string)
+function script.announce(state, target, id)
+  local change = change_for[target]
+  if change and change.state == state then
+    change.ids[#change.ids + 1] = id
+  elseif string.sub(id, 1, 4) == 'evt_' then
+    change_for[target] = { state = state, target = target, ids = { id } }
+    changes[#changes + 1] = change_for[target]
   end
-  for key, changes in pairs(scores) do
-    for member, change in pairs(changes) do
+end
+
+--- Runs after every script. Each time that the stream has grown by `CHANGES_BYTES`, it loses what it held the time before.
+function script.finish()
+  script.flush()
+  for key, members in pairs(scores) do
+    for member, change in pairs(members) do
       if tonumber(redis.call('ZINCRBY', key, script.text(change), member)) <= 0 then
         redis.call('ZREM', key, member)
       end
     end
-    scores[key] = nil
   end
-  for name, amount in pairs(tallies) do
+  for counter, amount in pairs(tallies) do
     if amount ~= 0 then
-      redis.call('HINCRBY', keys.totals, name, script.text(amount))
+      redis.call('HINCRBY', keys.totals, counter, script.text(amount))
     end
-    tallies[name] = nil
+  end
+  if #changes > 0 then
+    local packed = cmsgpack.pack(changes)
+    local entry = redis.call('XADD', keys.changes, '*', 'changes', packed)
+    if redis.call('HINCRBY', keys.upkeep, 'changes_bytes', script.text(#packed)) > CHANGES_BYTES then
+      redis.call('XTRIM', keys.changes, 'MINID', redis.call('HGET', keys.upkeep, 'changes_mark') or '0')
+      redis.call('HSET', keys.upkeep, 'changes_bytes', '0', 'changes_mark', entry)
+    end
   end
 end
-
-return script

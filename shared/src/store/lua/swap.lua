@@ -1,17 +1,15 @@
--- Replaces values that are still as the caller last saw them.
--- Arguments, for each: the key; the field, or nothing for a string; the old value, or nothing; the new value.
--- Reply: how many were replaced.
-local script = require('script')
-
-local replaced = 0
-while script.more() do
-  local key, field, old, new = script.take(4)
-  if field == '' and (redis.call('GET', key) or '') == old then
-    replaced = replaced + 1
-    redis.call('SET', key, new)
-  elseif field ~= '' and (redis.call('HGET', key, field) or '') == old then
-    replaced = replaced + 1
-    redis.call('HSET', key, field, new)
+---@param call table `Swaps` in `place.rs`
+return function(call)
+  local replaced = 0
+  for _, swap in ipairs(call.swaps) do
+    local place = swap.field and { swap.key, swap.field } or { swap.key }
+    if (redis.call(swap.field and 'HGET' or 'GET', unpack(place)) or '') == ARGV[swap.old] then
+      place[#place + 1], replaced = ARGV[swap.new], replaced + 1
+      redis.call(swap.field and 'HSET' or 'SET', unpack(place))
+      if call.lifetime_ms then
+        redis.call('PEXPIRE', swap.key, call.lifetime_ms)
+      end
+    end
   end
+  return replaced
 end
-return replaced

@@ -1,26 +1,24 @@
--- Deletes some of a tenant's endpoints. Each lane stays until workers have cancelled its backlog.
--- Arguments: the tenant; then each endpoint's id, and its external id or nothing.
--- Reply: the gate's.
-local gate = require('gate')
-local keys = require('keys')
-local script = require('script')
-
-local tenant = script.take(1)
-while script.more() do
-  local id, external_id = script.take(2)
-  local lane = gate.find(id)
-  if lane and lane.status ~= 'deleted' then
-    lane.status = 'deleted'
-    redis.call('DEL', keys.endpoint(id))
-    redis.call('ZREM', keys.endpoints, id)
-    redis.call('ZREM', keys.tenant_endpoints(tenant), id)
-    redis.call('HDEL', keys.tenant_routes(tenant), id)
-    redis.call('HDEL', keys.tenant_external_ids(tenant), external_id)
+---@param delete table `Delete` in `registry.rs`
+return function(delete)
+  script.run_when_full()
+  local tenant = delete.tenant
+  for _, named in ipairs(delete.endpoints) do
+    local endpoint = backlog.endpoint(named.id)
+    if endpoint and endpoint.state.status ~= 'deleted' then
+      backlog.count(endpoint, -redis.call('ZCARD', endpoint.key))
+      endpoint.state.status, endpoint.has_changed, endpoint.has_news, endpoint.needs_look = 'deleted', true, true, true
+      for _, index in ipairs({ keys.endpoints, keys.tenant_endpoints(tenant), keys.watched, keys.delayed }) do
+        script.place(index, named.id, nil)
+      end
+      redis.call('DEL', keys.endpoint(named.id))
+      redis.call('HDEL', keys.tenant_routes(tenant), named.id)
+      redis.call('HDEL', keys.tenant_external_ids(tenant), named.external_id or '')
+    end
   end
+  if redis.call('EXISTS', keys.tenant_routes(tenant)) == 1 then
+    redis.call('SET', keys.tenant_routes_version(tenant), script.text(script.stamp()))
+  else
+    redis.call('DEL', keys.tenant_routes_version(tenant))
+  end
+  return backlog.save()
 end
-if redis.call('EXISTS', keys.tenant_routes(tenant)) == 1 then
-  redis.call('SET', keys.tenant_routes_version(tenant), script.text(script.stamp()))
-else
-  redis.call('DEL', keys.tenant_routes_version(tenant))
-end
-return gate.run()

@@ -1,50 +1,91 @@
--- Moves the lanes whose time has come, and mends grants that a crash left without a job.
--- Reply: the gate's; the wait until the next sweep is needed; whether work waits for room; whether it might with one
---   shift fewer; whether notices wait; the jobs that BullMQ failed without a word to us.
-local deliveries = require('deliveries')
-local gate = require('gate')
-local keys = require('keys')
-local limits = require('limits')
-local parking = require('parking')
-local script = require('script')
+local PAGE = 500
+local swept, left = { ended = {}, has_owned = false }, PAGE
 
-local room, failed = gate.room, {}
+---@type fun(delivery: Delivery)
+local function count_crash(delivery)
+  deliveries.count_crash(delivery)
+  swept.ended[#swept.ended + 1] = delivery.state == 'dead' and deliveries.summary(delivery) or nil
+end
 
-for _, member in ipairs(redis.call('ZRANGE', keys.due, '-inf', script.text(script.now), 'BYSCORE', 'LIMIT', '0', '500')) do
-  if string.sub(member, 1, 1) == '@' then
-    gate.tenant(string.sub(member, 2))
-  else
-    gate.find(member)
+--- Frees the endpoints of an owner whose lock no longer holds its token, and gives back what it had taken.
+---@type fun(owner: string)
+local function take_over(owner)
+  while left > 0 do
+    local id = redis.call('SPOP', keys.owned(owner))
+    if not id then
+      redis.call('HDEL', keys.owners, owner)
+      redis.call('UNLINK', keys.inbox(owner))
+      return
+    end
+    local endpoint = backlog.endpoint(id)
+    left = left - 1 - (endpoint and backlog.give_back(endpoint, owner .. ' ', count_crash) or 0)
+    if endpoint and backlog.is_owned(endpoint.state) and endpoint.state.owner == owner then
+      endpoint.state.phase, endpoint.state.not_before, endpoint.needs_look = nil, nil, true
+    end
   end
 end
 
---- A job that is only about to be added gets added twice, which BullMQ ignores.
----@param job string
-local function mend(job)
-  local place = parking.find(job)
-  local delivery = (place == 'missing' or place == 'failed') and deliveries.of_job(job)
-  if place == 'delayed' then
-    parking.promote({ job })
-  elseif delivery and place == 'missing' then
-    gate.claim(gate.lane(delivery.lane), job, 0)
-    gate.add_job(job, 'now', delivery.attempts + 1, delivery.header)
-  elseif delivery then
-    gate.release(delivery.lane, job)
-    deliveries.bury(delivery, 'worker_crashed')
-    failed[#failed + 1] = gate.describe(job, 'now', delivery.attempts + 1, delivery.header)
+--- Has `backlog.save` schedule afresh the endpoints that an index holds up to this time.
+---@type fun(index: string, until_time: number)
+local function reschedule(index, until_time)
+  for _, id in ipairs(script.up_to(index, until_time, PAGE)) do
+    local endpoint = backlog.endpoint(id)
+    if not endpoint then
+      script.place(index, id, nil)
+    elseif not backlog.is_owned(endpoint.state) then
+      endpoint.state.phase, endpoint.needs_look = nil, true
+    end
   end
 end
 
-if room.out > 0 and room.check_at <= script.now then
-  local page = redis.call('HSCAN', keys.claims, room.cursor or '0', 'COUNT', '500')
-  room.cursor, room.check_at = page[1], script.now + gate.CHECK_EVERY
-  for index = 1, #page[2], 2 do
-    mend(page[2][index])
+--- Ends a page of a deleted or disabled endpoint's backlog.
+---@type fun(id: string)
+local function close(id)
+  local endpoint = backlog.endpoint(id)
+  local page = endpoint and backlog.is_closed(endpoint.state) and redis.call('ZPOPMIN', endpoint.key, left) or {}
+  if #page / 2 < left then
+    redis.call('SREM', keys.closing, id)
+  end
+  left = left - 1 - #page / 2
+  for index = 1, #page, 2 do
+    local delivery = deliveries.find(page[index], id)
+    backlog.count(endpoint, -1)
+    if delivery and endpoint.state.status == 'deleted' then
+      deliveries.close(delivery, 'cancelled')
+    elseif delivery then
+      deliveries.dead_letter(delivery, 'endpoint_disabled')
+    end
+    swept.ended[#swept.ended + 1] = delivery and deliveries.summary(delivery)
   end
 end
 
-local reply = gate.run()
-local next_sweep = script.sooner(script.first_score(keys.due), room.out > 0 and room.check_at or nil)
-local is_crowded = room.crowded_at > script.now - script.SECOND / 2
-local has_notices = redis.call('EXISTS', keys.notices)
-return { reply, script.wait_until(next_sweep), is_crowded, limits.needs_every_shift(room), has_notices, cmsgpack.pack(failed) }
+---@param sweep table `Sweep` in `dispatch.rs`
+return function(sweep)
+  script.run_when_full()
+  for _, owner in ipairs(redis.call('HKEYS', keys.owners)) do
+    local job, token = string.match(owner, '^(.-)/(.*)$')
+    if redis.call('GET', sweep.job_prefix .. job .. ':lock') ~= token then
+      take_over(owner)
+    end
+    swept.has_owned = swept.has_owned or redis.call('EXISTS', keys.owned(owner)) == 1
+  end
+  script.flush()
+  for _, id in ipairs(redis.call('SRANDMEMBER', keys.closing, '100')) do
+    if left > 0 then
+      close(id)
+    end
+  end
+  for _, id in ipairs(sweep.reconsider) do
+    local endpoint = backlog.endpoint(id) or { state = {} }
+    endpoint.state.not_before, endpoint.has_changed, endpoint.has_news, endpoint.needs_look = nil, true, true, true
+  end
+  reschedule(keys.due, script.now + backlog.AHEAD)
+  reschedule(keys.offered, script.now - sweep.offer_again_after)
+  swept.wanted = backlog.save()
+  script.flush()
+  swept.has_more = left <= 0 or redis.call('EXISTS', keys.closing) == 1
+  swept.has_notices = redis.call('EXISTS', keys.notices) == 1
+  swept.has_offered = redis.call('EXISTS', keys.offered) == 1
+  swept.next_due = select(2, script.first(keys.due))
+  return swept
+end

@@ -1,0 +1,62 @@
+-- A job's claim is BullMQ's count of its starts, so only the latest start can record an outcome.
+
+--- Drops a processor's oldest finished or dead jobs, if it keeps only so many.
+---@type fun(call: table, outcome: table)
+local function prune(call, outcome)
+  local completed, dead, excess = keys.processor_completed(call.processor), keys.target_dead(call.processor), {}
+  if outcome.state == 'completed' and call.keep_completed then
+    for index = 1, math.min(redis.call('LPUSH', completed, outcome.id) - call.keep_completed, 10) do
+      excess[index] = redis.call('RPOP', completed)
+    end
+    redis.call('EXPIRE', completed, call.retention_seconds)
+  elseif outcome.state == 'dead' and call.keep_failed then
+    local count = math.min(redis.call('ZCARD', dead) - call.keep_failed, 10)
+    excess = count > 0 and redis.call('ZRANGE', dead, 0, count - 1) or {}
+  end
+  for _, id in ipairs(excess) do
+    -- The indexes must be up to date before anything is taken out of them.
+    script.flush()
+    erasure.expire((string.match(id, '^[^.]+')))
+  end
+end
+
+---@type fun(processor: string, start: table, claimed: number): table|string
+local function claim(processor, start, claimed)
+  local snapshot = record.snapshot(start.id, processor)
+  if not snapshot then
+    return 'finished'
+  elseif claimed > 0 or start.run > 1 or snapshot.progress ~= record.NEW_DELIVERY then
+    local delivery = assert(deliveries.find(start.id, processor))
+    if delivery.run ~= start.run or delivery.state ~= 'waiting' then
+      return delivery.run == start.run and delivery.state == 'dead' and { dead = delivery.cause } or 'finished'
+    elseif start.claim < claimed then
+      return 'superseded'
+    elseif claimed > 0 and start.claim > claimed then
+      deliveries.count_crash(delivery)
+    end
+    if delivery.state == 'dead' or (deliveries.is_suspect(delivery) and not start.is_alone) then
+      redis.call('HDEL', keys.job_claims, start.job)
+      return delivery.state == 'dead' and { crashed = deliveries.summary(delivery) } or 'suspect'
+    end
+  end
+  script.later('HSET', keys.job_claims, start.job, script.text(start.claim))
+  return { claimed = snapshot }
+end
+
+---@param call table `Exchange` in `claims.rs`
+return function(call)
+  script.run_when_full()
+  local counted, starts = {}, {}
+  for index, ended in ipairs(call.ended) do
+    counted[index] = redis.call('HGET', keys.job_claims, ended.job) == ended.outcome.claim
+    if counted[index] then
+      redis.call('HDEL', keys.job_claims, ended.job)
+      deliveries.settle(call.processor, ended.tenant, ended.outcome)
+      prune(call, ended.outcome)
+    end
+  end
+  for index, start in ipairs(call.starts) do
+    starts[index] = claim(call.processor, start, tonumber(redis.call('HGET', keys.job_claims, start.job)) or 0)
+  end
+  return { counted = counted, starts = starts }
+end

@@ -1,0 +1,174 @@
+-- Each endpoint's pending deliveries, and who is to send them. A script loads endpoints, changes them, and saves.
+-- A pending delivery is either in its endpoint's backlog or taken by a worker, never both.
+
+backlog = {}
+--- An endpoint is offered this long before it is due, so that it has an owner by then.
+backlog.AHEAD = 0.3 * script.SECOND
+
+--- `state` is `EndpointState` of `endpoint_state.rs`. `first` is the earliest arrival, or with `needs_look` the head.
+---@alias Endpoint { id: string, key: string, state: table, stored_phase: string?, first: table?, latest: number?,
+---  needs_look: boolean?, has_changed: boolean?, has_news: boolean?, is_callers: boolean? }
+
+---@type table<string, Endpoint>, Endpoint[]
+local loaded, all = {}, {}
+
+--- Loads an endpoint, or makes it from `new`.
+---@type fun(id: string, new: table?): Endpoint?
+function backlog.endpoint(id, new)
+  if not loaded[id] then
+    local packed = redis.call('GET', keys.endpoint_state(id))
+    local state = packed and cmsgpack.unpack(packed) or new
+    loaded[id] = state and { id = id, key = keys.backlog(id), state = state, stored_phase = state.phase, has_changed = not packed }
+    all[#all + 1] = loaded[id]
+  end
+  return loaded[id]
+end
+
+---@type fun(state: table): boolean
+function backlog.is_closed(state)
+  return state.status == 'deleted' or state.status == 'disabled'
+end
+
+---@type fun(state: table): boolean
+function backlog.is_owned(state)
+  return state.phase == 'owned' or state.phase == 'listening'
+end
+
+--- An endpoint that collects events. A tenant's fan-out acts as one, and is made as it is needed.
+---@type fun(id: string): Endpoint?
+function backlog.collecting(id)
+  local endpoint = backlog.endpoint(id, string.sub(id, 1, 4) == 'fan_' and { status = 'active' } or nil)
+  return endpoint and not backlog.is_closed(endpoint.state) and endpoint or nil
+end
+
+--- The one place that derives the state which reads and lists show.
+---@type fun(delivery: Delivery): string
+function backlog.state_of(delivery)
+  local is_job = record.is_job(delivery.id)
+  if delivery.state ~= 'waiting' then
+    return delivery.state
+  elseif is_job and redis.call('HEXISTS', keys.job_claims, deliveries.run_id(delivery)) == 1
+    or not is_job and redis.call('HEXISTS', keys.taken(delivery.target), delivery.id) == 1 then
+    return 'active'
+  end
+  local endpoint = not is_job and backlog.endpoint(delivery.target)
+  return endpoint and endpoint.state.status == 'deleted' and 'cancelled' or delivery.due > script.now and 'delayed' or 'waiting'
+end
+
+--- A deleted endpoint's backlog is as good as cancelled, so it is not counted.
+---@type fun(endpoint: Endpoint, change: integer)
+function backlog.count(endpoint, change)
+  script.tally('backlog', endpoint.state.status == 'deleted' and 0 or change)
+  endpoint.needs_look = endpoint.needs_look or change < 0
+end
+
+---@type fun(endpoint: Endpoint, id: string, due: number, attempt: integer)
+function backlog.add(endpoint, id, due, attempt)
+  local is_delayed = script.is_future(due)
+  script.place(endpoint.key, id, due)
+  script.announce(is_delayed and 'delayed' or 'waiting', endpoint.id, id)
+  backlog.count(endpoint, 1)
+  endpoint.latest = is_delayed and math.max(endpoint.latest or 0, due) or endpoint.latest
+  if not endpoint.first or due < endpoint.first.due then
+    endpoint.first = { id = id, due = due, attempt = attempt }
+  end
+end
+
+---@type fun(endpoint: Endpoint, id: string)
+function backlog.untake(endpoint, id)
+  script.later('HDEL', keys.taken(endpoint.id), id)
+  script.tally('active', -1)
+  endpoint.needs_look, endpoint.has_news = true, true
+end
+
+--- Returns to the backlog each delivery whose taking starts with `prefix`, unless `check` ends it. Says how many.
+---@type fun(endpoint: Endpoint, prefix: string, check: fun(delivery: Delivery)?): integer
+function backlog.give_back(endpoint, prefix, check)
+  local taken, count = redis.call('HGETALL', keys.taken(endpoint.id)), 0
+  for index = 1, #taken, 2 do
+    if string.sub(taken[index + 1], 1, #prefix) == prefix then
+      local delivery = deliveries.find(taken[index], endpoint.id)
+      backlog.untake(endpoint, taken[index])
+      count = count + 1
+      if delivery and check then
+        check(delivery)
+      end
+      if delivery and delivery.state == 'waiting' then
+        backlog.add(endpoint, delivery.id, delivery.due, delivery.attempts + 1)
+      end
+    end
+  end
+  return count
+end
+
+--- Gives an unowned endpoint to BullMQ if it is due, and otherwise to the index of due times.
+---@type fun(endpoint: Endpoint, wanted: table)
+local function schedule(endpoint, wanted)
+  local state, first = endpoint.state, endpoint.first
+  if not first or state.status ~= 'active' then
+    state.phase = not endpoint.needs_look and state.phase or nil
+    return
+  end
+  local due = math.max(first.due, state.not_before or 0)
+  wanted.due = math.min(wanted.due or due, due)
+  if state.phase ~= 'offered' and due > script.now + backlog.AHEAD then
+    state.phase = 'timed'
+    script.place(keys.due, endpoint.id, due, not endpoint.needs_look and 'LT' or nil)
+  elseif state.phase ~= 'offered' then
+    local delivery = not first.attempt and deliveries.find(first.id, endpoint.id)
+    local attempt = first.attempt or delivery and delivery.attempts + 1 or 1
+    state.phase, wanted.offers[#wanted.offers + 1] = 'offered', { eventId = first.id, webhookId = endpoint.id, attempt = attempt }
+    script.place(keys.offered, endpoint.id, script.now)
+  end
+end
+
+--- Keeps the indexes that the statistics and the closing of backlogs read.
+---@type fun(endpoint: Endpoint)
+local function index(endpoint)
+  local id, status, first = endpoint.id, endpoint.state.status, endpoint.first
+  if first or endpoint.needs_look then
+    script.place(keys.backlogged, id, first and status == 'active' and first.due or nil, not endpoint.needs_look and 'LT' or nil)
+  end
+  if endpoint.latest and status ~= 'deleted' then
+    script.place(keys.delayed, id, endpoint.latest, 'GT')
+  end
+  if first and backlog.is_closed(endpoint.state) then
+    script.later('SADD', keys.closing, id)
+  end
+end
+
+--- Saves every loaded endpoint, and sees that each with work gets a worker. The reply is `Wanted` of `dispatch.rs`.
+---@type fun(): table
+function backlog.save()
+  script.flush()
+  local wanted = { offers = {}, now = script.now }
+  for _, endpoint in ipairs(all) do
+    local id, state, before = endpoint.id, endpoint.state, endpoint.stored_phase
+    if endpoint.needs_look then
+      local head, due = script.first(endpoint.key)
+      endpoint.first = head and { id = head, due = due }
+    end
+    index(endpoint)
+    local first = endpoint.first
+    wanted.due = first and backlog.is_closed(state) and script.now or wanted.due
+    if not backlog.is_owned(state) then
+      schedule(endpoint, wanted)
+    elseif endpoint.is_callers then
+      state.phase = first and not script.is_future(first.due) and 'owned' or 'listening'
+    elseif endpoint.has_news or first and state.phase == 'listening' then
+      state.phase = 'owned'
+      script.later('RPUSH', keys.inbox(state.owner), id)
+    end
+    if before ~= state.phase and (before == 'timed' or before == 'offered') then
+      script.later('ZREM', before == 'timed' and keys.due or keys.offered, id)
+    end
+    local is_spent = (state.status == 'deleted' or not state.tenant) and endpoint.needs_look and not first and not state.phase
+    if is_spent and redis.call('EXISTS', keys.taken(id)) == 0 then
+      redis.call('DEL', keys.endpoint_state(id))
+    elseif endpoint.has_changed or before ~= state.phase then
+      redis.call('SET', keys.endpoint_state(id), cmsgpack.pack(state))
+    end
+  end
+  wanted.shifts = wanted.due and script.shifts_on_duty()
+  return wanted
+end

@@ -1,0 +1,149 @@
+//! Reads records, and cancels a job or a dead letter.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::{
+    Record, State, Store,
+    record::{Delivery, LARGE_BODY, Progress, StoredHeader, nested},
+    script,
+};
+use crate::{
+    error::{Error, Result},
+    id::{DeliveryId, Kind, RecordId, Target, Tenant},
+};
+
+const RECORDS_PER_CALL: usize = 500;
+
+/// Which parts of records to read.
+#[derive(Clone, Copy, Default, Serialize)]
+pub(crate) struct Parts {
+    pub with_body: bool,
+    /// How many of each delivery's latest.
+    pub attempts: u32,
+    /// Leave out records with nothing pending or dead.
+    pub only_open: bool,
+}
+
+#[derive(Serialize)]
+struct Read<'a> {
+    records: &'a [Wanted<'a>],
+    #[serde(flatten)]
+    parts: Parts,
+}
+script!(Read<'_> => ReadReply, include_str!("lua/read.lua"));
+
+#[derive(Serialize)]
+pub(super) struct Wanted<'a> {
+    pub id: &'a RecordId,
+    /// Its only delivery to read.
+    pub target: Option<&'a Target>,
+}
+
+#[derive(Deserialize)]
+struct ReadReply {
+    records: Vec<ReadRecord>,
+    /// How many of the wanted were looked at.
+    passed: usize,
+}
+
+#[derive(Deserialize)]
+struct ReadRecord {
+    id: RecordId,
+    header: StoredHeader,
+    fields: usize,
+    #[serde(default, with = "serde_bytes")]
+    body: Vec<u8>,
+    deliveries: Vec<ReadDelivery>,
+}
+
+#[derive(Deserialize)]
+struct ReadDelivery {
+    target: Target,
+    #[serde(deserialize_with = "nested")]
+    progress: Progress,
+    state: State,
+    ahead: Option<u64>,
+    attempts: Vec<ByteBuf>,
+}
+
+#[derive(Serialize)]
+struct Cancel<'a> {
+    id: &'a RecordId,
+    target: &'a Target,
+    from: &'a [State],
+}
+script!(Cancel<'_> => Option<State>, include_str!("lua/cancel.lua"));
+
+impl Parts {
+    pub const ALL: Self = Self { with_body: true, attempts: 100, only_open: false };
+    pub const LAST_ATTEMPT: Self = Self { with_body: false, attempts: 1, only_open: false };
+}
+
+impl Store {
+    /// Whole records, leaving out any that are gone.
+    pub async fn records(&self, ids: &[RecordId]) -> Result<Vec<Record>> {
+        self.read_records(&ids.iter().map(|id| Wanted { id, target: None }).collect::<Vec<_>>(), Parts::ALL).await
+    }
+
+    /// A record, if it is there and `owner` (when given) is its tenant.
+    pub async fn record(&self, id: &RecordId, kind: Kind, owner: Option<&Tenant>) -> Result<Record> {
+        let record = self.records(std::slice::from_ref(id)).await?.pop().filter(|_| id.kind() == kind);
+        record
+            .filter(|record| owner.is_none_or(|owner| *owner == record.header.tenant))
+            .ok_or(Error::NotFound(id.to_string()))
+    }
+
+    /// For each delivery whose record is there, that record with no other delivery.
+    pub async fn excerpts(&self, ids: &[DeliveryId], parts: Parts) -> Result<Vec<Record>> {
+        let wanted: Vec<_> = ids.iter().map(|id| Wanted { id: &id.record, target: Some(&id.target) }).collect();
+        self.read_records(&wanted, parts).await
+    }
+
+    pub(super) async fn read_records(&self, mut wanted: &[Wanted<'_>], parts: Parts) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        while !wanted.is_empty() {
+            let reply = self.run(&Read { records: &wanted[..wanted.len().min(RECORDS_PER_CALL)], parts }).await?;
+            records.extend(reply.records.into_iter().map(Record::from));
+            wanted = &wanted[reply.passed..];
+        }
+        Ok(records)
+    }
+
+    /// The sealed body that a snapshot left out. It costs Redis less outside Lua.
+    pub async fn large_body(&self, id: &RecordId) -> Result<Vec<u8>> {
+        self.query(&redis::Cmd::hget(self.keys.record(id), LARGE_BODY)).await
+    }
+
+    pub async fn targets(&self, id: &RecordId) -> Result<Vec<Target>> {
+        let fields: Vec<String> = self.query(&redis::Cmd::hkeys(self.keys.record(id))).await?;
+        Ok(fields.iter().filter_map(|field| field.strip_prefix("d:")?.parse().ok()).collect())
+    }
+
+    /// The fields of each record as they are stored; none for one that is gone.
+    pub async fn hashes(&self, ids: &[RecordId]) -> Result<Vec<HashMap<String, Vec<u8>>>> {
+        let mut reads = redis::pipe();
+        for id in ids {
+            reads.hgetall(self.keys.record(id));
+        }
+        if ids.is_empty() { Ok(Vec::new()) } else { self.pipeline(&reads).await }
+    }
+
+    /// Cancels a job or a dead letter if it is in one of these states, and says which state it was in.
+    pub async fn cancel(&self, id: &DeliveryId, from: &[State]) -> Result<Option<State>> {
+        self.run(&Cancel { id: &id.record, target: &id.target, from }).await
+    }
+}
+
+impl From<ReadRecord> for Record {
+    fn from(ReadRecord { id, header: stored, fields, body, deliveries }: ReadRecord) -> Self {
+        let delivery = |ReadDelivery { target, progress, state, ahead, attempts }| {
+            (target, Delivery { state, due: stored.due(&progress), progress, ahead, sealed_attempts: attempts })
+        };
+        let deliveries = deliveries.into_iter().map(delivery).collect();
+        let StoredHeader { created, header, .. } = stored;
+        Self { id, created, bytes: header.size + 512 * fields, header, sealed_body: body, deliveries }
+    }
+}

@@ -1,0 +1,396 @@
+//! Owns endpoints under one lease. It carries out what the scheduler grants, with one call to Redis at a time.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    convert::Infallible,
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, Fuse, FusedFuture},
+    stream::FuturesUnordered,
+};
+use tokio::{
+    sync::mpsc::{UnboundedReceiver, UnboundedSender},
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{
+    DeliveryWorker,
+    attempt::{Attempt, Ended, Taken},
+    exchange::{self, Answered, Call, Lease, Needs, Page, Request, Take, Update},
+};
+use crate::{
+    error::Result,
+    id::{RecordId, Target},
+    queue::{ActiveJob, Quarantine},
+    store::Outcome,
+    time::{Timestamp, micros},
+    webhooks::{
+        Webhooks,
+        notices::StoredNotice,
+        pacing::{BreakerPolicy, Finish, Grant, Notice, Report, Scheduler},
+    },
+};
+
+/// What one call may take, claim or release, and take of large payloads. These bound how long it holds Redis.
+const TAKEN_PER_CALL: u32 = 256;
+const ENDPOINTS_PER_CALL: usize = 200;
+const LARGE_PER_CALL: usize = 8;
+/// What is taken starts within this or goes back. Only a Redis that is slower stretches it, up to the second.
+const START_WITHIN: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(5)];
+/// How soon an endpoint asks again for room for a large payload, or for the quarantine.
+const NEEDS_RETRY: Duration = Duration::from_millis(20);
+/// A lease that has owned nothing for this long ends.
+const IDLE_LEASE: Duration = Duration::from_secs(3);
+const INBOX_RETRY: Duration = Duration::from_millis(200);
+
+pub(super) enum Signal {
+    /// These have new work or new settings. Any that is not yet owned is to be claimed.
+    Look(Vec<Target>),
+    /// News may have been lost.
+    LookAtAll,
+    Connected(Target, Timestamp),
+    Shed,
+}
+
+pub(super) struct Owner<'a> {
+    worker: &'a DeliveryWorker,
+    webhooks: &'a Webhooks,
+    job: &'a ActiveJob,
+    scheduler: Scheduler,
+    known: HashMap<Target, Known>,
+    /// For the next call.
+    requests: HashMap<Target, Request>,
+    to_look_at: VecDeque<Target>,
+    to_release: Vec<Target>,
+    /// Deliveries whose next request needs a new connection.
+    stale: HashSet<RecordId>,
+    calls: u64,
+    last_call_took: Duration,
+    is_closing: bool,
+}
+
+/// What the scheduler need not know of an endpoint.
+#[derive(Default)]
+struct Known {
+    revision: u64,
+    moved_in: u64,
+    /// Of the head of its backlog.
+    needs: Needs,
+    had_large: bool,
+}
+
+impl<'a> Owner<'a> {
+    pub fn new(worker: &'a DeliveryWorker, job: &'a ActiveJob) -> Self {
+        let config = &worker.webhooks.backend.config;
+        let scheduler =
+            Scheduler::new(BreakerPolicy { failures: config.breaker_failures, disable_after: config.disable_after });
+        let (known, requests, to_look_at, to_release, stale, calls, last_call_took, is_closing) = Default::default();
+        let webhooks = &worker.webhooks;
+        Self {
+            worker,
+            webhooks,
+            job,
+            scheduler,
+            known,
+            requests,
+            to_look_at,
+            to_release,
+            stale,
+            calls,
+            last_call_took,
+            is_closing,
+        }
+    }
+
+    /// Returns once its worker is closing, or its lease is lost, and all that it took is recorded or given back. After
+    /// an error its lock runs out, and the sweep gives it back.
+    pub async fn run(mut self, signals: UnboundedSender<Signal>, mut inbox: UnboundedReceiver<Signal>) -> Result<()> {
+        let (webhooks, job) = (self.webhooks, self.job);
+        let (token, lock) = (job.token().to_owned(), webhooks.dispatcher.queue.lock_key(job.id()));
+        let lease = Lease { owner: format!("{}/{token}", job.id()), lock, token };
+        let mut listening = pin!(listen(webhooks, &lease.owner, &signals));
+        let (mut closing, mut timer) = (pin!(job.worker_closing().fuse()), pin!(Fuse::terminated()));
+        let (mut call, mut attempts) = (pin!(Fuse::terminated()), FuturesUnordered::new());
+        let mut follow_ups = FuturesUnordered::<BoxFuture<()>>::new();
+        loop {
+            if self.is_closing {
+                // The next job then opens a lease of its own.
+                inbox.close();
+            }
+            if call.is_terminated() {
+                let now = webhooks.clock.now();
+                match self.next_call(now) {
+                    Some(next) => {
+                        call.set(next.send(webhooks, &lease).fuse());
+                        timer.set(Fuse::terminated());
+                    }
+                    None if self.is_closing && attempts.is_empty() && follow_ups.is_empty() => return Ok(()),
+                    None => {
+                        let wake =
+                            if self.known.is_empty() { Some(now + IDLE_LEASE) } else { self.scheduler.next_wake(now) };
+                        timer.set(
+                            wake.map_or_else(Fuse::terminated, |at| sleep_until(webhooks.clock.instant(at)).fuse()),
+                        );
+                    }
+                }
+            }
+            tokio::select! {
+                biased;
+                () = &mut closing => self.close(),
+                Some(signal) = inbox.recv() => self.hear(signal),
+                answered = &mut call => {
+                    let (mut answered, capacity): (Answered, _) = (answered?, &webhooks.backend.capacity);
+                    if answered.reply.wanted.has_work() {
+                        follow_ups.push(Box::pin(webhooks.dispatcher.dispatch(std::mem::take(&mut answered.reply.wanted))));
+                    } else if follow_ups.is_empty() {
+                        follow_ups.push(Box::pin(capacity.refresh().map(drop)));
+                    }
+                    for (mut taken, attempt) in self.take_in(answered) {
+                        let signals = &signals;
+                        attempts.push(async move {
+                            let ended = job.in_time(attempt.run(webhooks, &mut taken, signals)).await;
+                            (taken, ended.unwrap_or_else(|| Ended::unstarted(Outcome::GIVEN_BACK)))
+                        });
+                    }
+                }
+                Some((taken, ended)) = attempts.next() => {
+                    self.end(taken, ended);
+                    // The more that have ended, the more share the next call.
+                    while let Some(Some((taken, ended))) = attempts.next().now_or_never() {
+                        self.end(taken, ended);
+                    }
+                }
+                Some(()) = follow_ups.next() => {}
+                () = &mut timer => self.is_closing |= self.known.is_empty(),
+                never = &mut listening => match never {},
+            }
+        }
+    }
+
+    fn close(&mut self) {
+        self.is_closing = true;
+        self.to_release = self.scheduler.owned().cloned().collect();
+    }
+
+    fn hear(&mut self, signal: Signal) {
+        match signal {
+            Signal::Look(targets) => self.to_look_at.extend(targets),
+            Signal::LookAtAll => self.to_look_at.extend(self.scheduler.owned().cloned()),
+            Signal::Connected(target, at) => self.scheduler.connected(&target, at, self.webhooks.clock.now()),
+            Signal::Shed => self.to_release.extend(self.scheduler.excess()),
+        }
+    }
+
+    fn end(&mut self, taken: Taken, mut ended: Ended) {
+        let (target, now) = (&taken.target, self.webhooks.clock.now());
+        let request = self.requests.entry(target.clone()).or_default();
+        match &mut ended.finish {
+            None => self.scheduler.refund(target, 1, now),
+            Some(finish) => {
+                // What a former URL answers says nothing of the new one.
+                if ended.revision.zip(self.known.get(target)).is_some_and(|(sent_by, known)| sent_by < known.moved_in) {
+                    finish.report = Report::Inconclusive { hold_for: None };
+                }
+                note_finish(&mut self.scheduler, target, finish, request.terms.update.get_or_insert_default(), now);
+            }
+        }
+        if ended.was_stale {
+            self.stale.insert(taken.record.id.clone());
+        }
+        self.webhooks.backend.capacity.charge(ended.outcome.sealed_attempt.as_ref().map_or(0, Vec::len));
+        request.ended.push((taken, ended));
+    }
+
+    /// Nothing if there is nothing to say or to ask.
+    fn next_call(&mut self, now: Timestamp) -> Option<Call> {
+        let releases = self.to_release.split_off(self.to_release.len().saturating_sub(ENDPOINTS_PER_CALL));
+        for target in releases {
+            self.release(target, now);
+        }
+        if !self.is_closing {
+            for target in self.to_look_at.drain(..self.to_look_at.len().min(ENDPOINTS_PER_CALL)) {
+                // It most likely has new work, so ask for that at once.
+                self.scheduler.set_next_due(&target, Some(now), now);
+                let request = self.requests.entry(target).or_default();
+                request.claims |= request.terms.release.is_none();
+            }
+            self.grant(now);
+        }
+        for target in self.scheduler.take_idle(ENDPOINTS_PER_CALL, now) {
+            if !self.requests.get(&target).is_some_and(|request| request.claims) {
+                self.release(target, now);
+            }
+        }
+        let mut activity = self.worker.activity.lock();
+        (activity.load, activity.crowded_since) = (self.scheduler.load(), self.scheduler.crowded_since());
+        drop(activity);
+
+        let mut requests: Vec<_> = self.requests.drain().collect();
+        requests.iter_mut().for_each(|(target, request)| self.complete(target, request, now));
+        self.calls += u64::from(!requests.is_empty());
+        let [usual, longest] = START_WITHIN;
+        let start_within = (4 * self.last_call_took).clamp(usual, longest);
+        (!requests.is_empty()).then_some(Call { number: self.calls, start_within, requests })
+    }
+
+    fn grant(&mut self, now: Timestamp) {
+        let mut granted: HashMap<Target, u32> = HashMap::new();
+        for Grant { target, requests } in self.scheduler.grant(TAKEN_PER_CALL, now) {
+            *granted.entry(target).or_default() += requests;
+        }
+        let mut large_left = LARGE_PER_CALL;
+        for (target, count) in granted {
+            let (Some(endpoint), Some(known)) = (self.scheduler.endpoint(&target), self.known.get(&target)) else {
+                continue;
+            };
+            let wanted = if known.needs.large || known.had_large { large_left.min(count as usize) } else { 0 };
+            let permit = || self.webhooks.large_bodies.permit(&endpoint.tenant, &target);
+            let permits: Vec<_> = std::iter::from_fn(permit).take(wanted).collect();
+            let quarantine = &self.webhooks.backend.quarantine;
+            let alone = known.needs.suspect.then(|| quarantine.try_enter(Quarantine::FOR_A_REQUEST)).flatten();
+            if (known.needs.large && permits.is_empty()) || (known.needs.suspect && alone.is_none()) {
+                self.scheduler.set_next_due(&target, Some(now + NEEDS_RETRY), now);
+                self.scheduler.refund(&target, count, now);
+                continue;
+            }
+            large_left -= permits.len();
+            let request = self.requests.entry(target).or_default();
+            let position = endpoint.health.probe_position();
+            request.terms.take = Some(Take { count, position, large: permits.len(), suspect: alone.is_some() });
+            (request.is_probe, request.body_permits, request.alone) =
+                (endpoint.health.breaker.is_some(), permits, alone);
+        }
+    }
+
+    fn release(&mut self, target: Target, now: Timestamp) {
+        if self.scheduler.release(&target, now).is_some() {
+            self.requests.entry(target).or_default().claims = false;
+        }
+    }
+
+    /// Adds to a request what is now known of its endpoint.
+    fn complete(&mut self, target: &Target, request: &mut Request, now: Timestamp) {
+        let (Some(endpoint), Some(known)) = (self.scheduler.endpoint(target), self.known.get(target)) else { return };
+        let (terms, limit) = (&mut request.terms, self.scheduler.tenant_limit(endpoint));
+        request.in_flight = endpoint.in_flight - terms.take.as_ref().map_or(0, |take| take.count);
+        (terms.revision, terms.tenant_rate) = (Some(known.revision), limit.map(|limit| limit.rate));
+        (terms.last_send, terms.tenant_pace) = (Some(endpoint.last_send()), limit.map(|limit| limit.pace));
+        if let Some(update) = &mut terms.update {
+            (update.health, update.took) = (endpoint.health.clone(), micros(endpoint.took));
+            update.severity = endpoint.health.severity(endpoint.status);
+        }
+        let has_nothing_taken = endpoint.in_flight == 0;
+        if endpoint.is_released
+            && !request.claims
+            && let Some(release) = self.scheduler.release(target, now)
+        {
+            (terms.last_send, terms.tenant_pace) = (Some(release.last_send), release.tenant_pace);
+            let (not_before, releases_tenant) = (release.not_before, release.releases_tenant);
+            terms.release = Some(exchange::Release { not_before, releases_tenant, has_nothing_taken });
+            if has_nothing_taken {
+                self.scheduler.forget(target);
+                self.known.remove(target);
+            }
+        }
+    }
+
+    /// Gives the attempts to start.
+    fn take_in(&mut self, Answered { requests, reply, taking, start_by, took }: Answered) -> Vec<(Taken, Attempt)> {
+        let (mut attempts, now) = (Vec::new(), self.webhooks.clock.now());
+        self.last_call_took = took;
+        for ((target, request), page) in requests.into_iter().zip(reply.pages) {
+            let counts = |taken: &Taken| {
+                page.refused.as_ref().is_some_and(|refused| reply.is_repeat || !refused.contains(&taken.record.id))
+            };
+            request.ended.iter().filter(|(taken, _)| counts(taken)).for_each(|(taken, ended)| taken.log_outcome(ended));
+            if request.terms.release.is_none() {
+                self.take_page(target, request, page, (&taking, start_by), &mut attempts, now);
+            }
+        }
+        self.worker.activity.lock().taken += attempts.len() as u64;
+        if self.is_closing || !reply.holds_lease {
+            self.close();
+        }
+        attempts
+    }
+
+    fn take_page(
+        &mut self,
+        target: Target,
+        mut request: Request,
+        page: Page,
+        (taking, start_by): (&Arc<str>, Instant),
+        attempts: &mut Vec<(Taken, Attempt)>,
+        now: Timestamp,
+    ) {
+        let unused = request.terms.take.as_ref().map_or(0, |take| take.count) - page.taken.len() as u32;
+        let Some(in_flight) = page.in_flight else {
+            // It is another's, or gone.
+            self.scheduler.refund(&target, unused, now);
+            return self.release(target, now);
+        };
+        let known = self.known.entry(target.clone()).or_default();
+        if let Some(state) = &page.state {
+            (known.revision, known.moved_in) = (state.revision, state.moved_in);
+            self.scheduler.adopt(&target, state, page.tenant_limit);
+        }
+        if request.terms.take.is_some() {
+            known.needs = page.next_needs.unwrap_or_default();
+            known.had_large = page.taken.iter().any(|record| record.is_large());
+        }
+        self.scheduler.set_elsewhere(&target, in_flight.saturating_sub(request.in_flight + page.taken.len() as u32));
+        self.scheduler.set_next_due(&target, page.next_due, now);
+        self.scheduler.refund(&target, unused, now);
+
+        let is_probe = request.is_probe;
+        let may_start = self.scheduler.endpoint(&target).is_some_and(|endpoint| endpoint.may_start(is_probe, now));
+        for record in page.taken {
+            let attempt = Attempt {
+                start_by,
+                destination: page.destination.clone().unwrap_or(Ok(None)),
+                is_probe,
+                fresh_connection: !self.stale.is_empty() && self.stale.remove(&record.id),
+                body_permit: record.is_large().then(|| request.body_permits.pop()).flatten(),
+                _alone: request.alone.take(),
+            };
+            let taken = Taken::new(target.clone(), record, taking.clone());
+            if may_start {
+                attempts.push((taken, attempt))
+            } else {
+                self.end(taken, Ended::unstarted(Outcome::GIVEN_BACK))
+            }
+        }
+    }
+}
+
+/// Tells the scheduler how a request ended, and notes what Redis must hear of that.
+fn note_finish(scheduler: &mut Scheduler, target: &Target, finish: &Finish, update: &mut Update, now: Timestamp) {
+    let severity = |scheduler: &Scheduler| scheduler.endpoint(target).map(|known| known.health.severity(known.status));
+    let last_failure = |scheduler: &Scheduler| scheduler.endpoint(target)?.health.last_failure.clone();
+    let (before, earlier_failure) = (severity(scheduler), last_failure(scheduler));
+    let notice = scheduler.finished(target, finish, now);
+    update.has_changed |= severity(scheduler) != before;
+    update.disables |= notice == Some(Notice::Disabled);
+    let tenant = scheduler.endpoint(target).and_then(|known| known.tenant.as_ref());
+    let notice = notice.zip(tenant).and_then(|(notice, tenant)| {
+        StoredNotice::new(notice, target, tenant, last_failure(scheduler).or(earlier_failure), now)
+    });
+    update.notices.extend(notice);
+}
+
+/// Hears of new work and new settings, so that a hung request does not keep the next event from a free slot.
+async fn listen(webhooks: &Webhooks, owner: &str, signals: &UnboundedSender<Signal>) -> Infallible {
+    let store = &webhooks.backend.store;
+    let inbox = store.keys.inbox(owner);
+    loop {
+        let Err(cause) = store.follow_list(&inbox, |targets| drop(signals.send(Signal::Look(targets)))).await;
+        tracing::debug!(%cause, "inbox not read");
+        sleep(INBOX_RETRY).await;
+        let _ = signals.send(Signal::LookAtAll);
+    }
+}
