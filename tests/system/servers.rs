@@ -87,6 +87,7 @@ async fn a_self_signed_certificate_is_trusted_however_it_was_pasted() {
 async fn a_url_that_does_not_suit_the_server_is_told_why() {
     let (redis, web) = (Redis::with("requirepass secret").await, Receiver::ok());
     for (url, words) in [
+        (redis.url(), "it needs a password"),
         (format!("redis://:wrong@127.0.0.1:{}", redis.port), "it refused the user or the password"),
         (format!("redis://:secret@127.0.0.1:{}/99", redis.port), "DB index is out of range"),
         (format!("redis+cluster://:secret@127.0.0.1:{}", redis.port), "cluster support disabled"),

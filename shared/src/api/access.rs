@@ -12,7 +12,7 @@ use axum::{
 };
 use secrecy::{ExposeSecret, SecretString};
 
-use super::Api;
+use super::{Api, strict::refuse_unused};
 use crate::{
     config::Config,
     error::{Error, Result},
@@ -79,6 +79,14 @@ impl Caller {
         }
     }
 
+    async fn of(parts: &Parts, api: &Api) -> Result<Self> {
+        if parts.headers.contains_key(AUTHORIZATION) {
+            Self::identify(api, bearer(&parts.headers)?).await
+        } else {
+            Ok(Self::Anonymous)
+        }
+    }
+
     pub fn refusal(&self) -> Error {
         let may_only = match self {
             Self::Anonymous => return no_bearer(),
@@ -96,10 +104,10 @@ impl FromRequestParts<Arc<Api>> for Caller {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
-        if parts.headers.contains_key(AUTHORIZATION) {
-            Self::identify(api, bearer(&parts.headers)?).await
-        } else {
-            Ok(Self::Anonymous)
+        match Self::of(parts, api).await? {
+            // Its handler is likely to turn these away.
+            caller @ (Self::Customer(_) | Self::Anonymous) => Ok(caller),
+            caller => refuse_unused(parts).map(|()| caller),
         }
     }
 }
@@ -110,8 +118,8 @@ macro_rules! role {
             type Rejection = Error;
 
             async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
-                match Caller::from_request_parts(parts, api).await? {
-                    $($caller => Ok($value),)+
+                match Caller::of(parts, api).await? {
+                    $($caller => refuse_unused(parts).map(|()| $value),)+
                     other => Err(other.refusal()),
                 }
             }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
     extract::{FromRequest, Request, State},
-    http::Method,
+    http::{Method, request::Parts},
     middleware::Next,
     response::Response,
 };
@@ -56,22 +56,38 @@ impl Call {
     }
 }
 
-pub(super) async fn refuse_unused(calls: State<Arc<[Call]>>, request: Request, next: Next) -> Result<Response> {
-    let Some(call) = calls.iter().find(|call| call.matches(&request)) else { return Ok(next.run(request).await) };
-    let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-    if let Some((name, _)) = query.next().filter(|_| !call.takes_query) {
-        return Err(Error::invalid(brief(name), "this call takes no query parameters"));
+/// The refusal waits in the request until the caller has been let in, so that a 401 or a 403 comes first.
+#[derive(Clone)]
+struct Unused(Error);
+
+pub(super) fn refuse_unused(head: &Parts) -> Result<()> {
+    head.extensions.get().map_or(Ok(()), |Unused(refusal)| Err(refusal.clone()))
+}
+
+pub(super) async fn note_unused(calls: State<Arc<[Call]>>, request: Request, next: Next) -> Response {
+    let Some(call) = calls.iter().find(|call| call.matches(&request)) else { return next.run(request).await };
+    let (mut head, mut body) = request.into_parts();
+    let mut checked = if call.takes_query { Ok(()) } else { check_no_query(head.uri.query().unwrap_or_default()) };
+    if !call.takes_body {
+        checked = checked.and(check_no_body(Request::new(std::mem::take(&mut body))).await);
     }
-    if call.takes_body {
-        return Ok(next.run(request).await);
+    if let Err(refusal) = checked {
+        head.extensions.insert(Unused(refusal));
     }
-    let (head, body) = request.into_parts();
-    let body: Body = Body::from_request(Request::new(body), &()).await?;
+    next.run(Request::from_parts(head, body)).await
+}
+
+fn check_no_query(query: &str) -> Result<()> {
+    let first = url::form_urlencoded::parse(query.as_bytes()).next();
+    first.map_or(Ok(()), |(name, _)| Err(Error::invalid(brief(name), "this call takes no query parameters")))
+}
+
+async fn check_no_body(request: Request) -> Result<()> {
+    let body: Body = Body::from_request(request, &()).await?;
     // Some clients write `null` for no body.
-    if body.bytes.trim_ascii() != b"null"
-        && let Some(name) = body.parse_or_empty::<BTreeMap<String, IgnoredAny>>()?.keys().next()
-    {
-        return Err(Error::invalid(brief(name), "this call takes no body"));
+    if body.bytes.trim_ascii() == b"null" {
+        return Ok(());
     }
-    Ok(next.run(Request::from_parts(head, Default::default())).await)
+    let first = body.parse_or_empty::<BTreeMap<String, IgnoredAny>>()?.into_keys().next();
+    first.map_or(Ok(()), |name| Err(Error::invalid(brief(name), "this call takes no body")))
 }

@@ -46,10 +46,11 @@ impl Settings {
     /// Refuses a name that is nearly that of a setting which is unset. Other unknown names may be another program's.
     pub(super) fn check_spelling(&self) -> Result<()> {
         let known = self.known.lock();
-        let is_unknown = |name: &&String| name.starts_with("BULLHOOK_") && !known.contains_key(name.as_str());
+        let is_unknown =
+            |name: &&String| name.split('_').next() == Some("BULLHOOK") && !known.contains_key(name.as_str());
         for given in self.values.keys().filter(is_unknown) {
             // Short names are near too many others.
-            let is_meant = |name: &str| name.len() > "BULLHOOK_SHARDS".len() && strsim::osa_distance(name, given) <= 2;
+            let is_meant = |name: &str| name.len() > 15 && strsim::osa_distance(name, given) <= 2;
             if let Some((&name, &example)) = known.iter().find(|(name, _)| is_meant(name) && self.text(name).is_none())
             {
                 return Err(Error::Setting { name, cause: format!("is misspelt as {given}"), example });

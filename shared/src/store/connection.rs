@@ -31,10 +31,6 @@ pub enum Connection {
 
 /// Connects, and says to what: sentinels are replaced by their current master.
 pub(super) async fn open(target: &RedisTarget) -> RedisResult<(Connection, RedisTarget)> {
-    reach(target).await.map_err(|error| io::Error::other(explain(&error)).into())
-}
-
-async fn reach(target: &RedisTarget) -> RedisResult<(Connection, RedisTarget)> {
     let mut target = target.clone();
     if let Topology::Sentinel { master } = &target.topology {
         let asked = target.nodes.iter().map(|sentinel| Box::pin(ask_sentinel(&target, sentinel, master)));

@@ -262,7 +262,7 @@ fn is_transient(error: &RedisError) -> bool {
 }
 
 fn unavailable(cause: RedisError) -> Error {
-    Error::Unavailable(format!("Redis is unavailable: {cause}"))
+    Error::Unavailable(format!("Redis is unavailable: {}", connection::explain(&cause)))
 }
 
 fn timed_out() -> Error {
