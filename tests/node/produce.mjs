@@ -1,17 +1,16 @@
-// Fills two queues as a Node app would, asks for a shift, and prints what became of each job.
+// Fills a queue as a Node app would, asks for a shift, and prints what became of each job.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue } from 'bullmq';
 import Redis from 'ioredis';
 
 const connection = new Redis(process.env.REDIS_URL);
 const emails = new Queue('emails', { connection });
-const orphans = new Queue('orphans', { connection, prefix: 'ours' });
 
 const added = [
   await emails.add('whenever', {}, { priority: 9 }),
   await emails.add('urgent', {}, { priority: 1 }),
   await emails.add('welcome', {}),
-  await emails.add('digest', {}),
+  await emails.add('digest', {}, { jobId: 'a.b' }),
   await emails.add('odd', { z: '\ud800', a: 1e30 }),
   await emails.add('delayed', {}, { delay: 1500 }),
   await emails.add('jitter', {}, { attempts: 3, backoff: { type: 'exponential', delay: 400, jitter: 0.5 } }),
@@ -19,7 +18,6 @@ const added = [
   await emails.add('loose', {}, { attempts: '3', delay: -500 }),
   await emails.add('doomed', {}, { attempts: 2, backoff: 10 }),
   await emails.add('custom', {}, { attempts: 2, backoff: { type: 'lunar' } }),
-  await orphans.add('orphan', {}),
 ];
 await fetch(`${process.argv[2]}/v1/wake`, { method: 'POST', headers: { authorization: `Bearer ${process.env.BULLHOOK_SEND_KEY}` } });
 

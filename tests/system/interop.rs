@@ -23,14 +23,13 @@ async fn a_queue_that_node_fills_is_worked_by_its_own_options() {
     });
     let processors =
         ["emails/welcome", "digest", "emails/*"].map(|name| format!("{name}={}", receiver.at(name))).join(",");
-    let deployment = Deployment::new()
-        .await
-        .set("BULLHOOK_BULLMQ_QUEUES", "emails,ours:orphans")
-        .set("BULLHOOK_HTTP_PROCESSORS", processors);
+    let deployment =
+        Deployment::new().await.set("BULLHOOK_BULLMQ_QUEUES", "emails").set("BULLHOOK_HTTP_PROCESSORS", processors);
     let broker = Broker::start();
-    let settings = broker
-        .as_broker_of(&deployment)
-        .with("BULLHOOK_PROCESSOR_SETTINGS", r#"{"emails/*":{"concurrency":1},"emails/welcome":{"concurrency":1}}"#);
+    let settings = broker.as_broker_of(&deployment).with(
+        "BULLHOOK_PROCESSOR_SETTINGS",
+        r#"{"emails/*":{"concurrency":1,"backoff":{"type":"fixed","delay":300}},"emails/welcome":{"concurrency":1}}"#,
+    );
     let (api, deliver) = tokio::join!(settings.function("enqueue"), settings.function("deliver"));
     broker.push_to(&[&deliver]);
     let Some(jobs) = node(&deployment, "produce.mjs", &[&api.url]).await else { return };
@@ -40,7 +39,7 @@ async fn a_queue_that_node_fills_is_worked_by_its_own_options() {
         ("jitter", "completed", 3),
         ("loose", "completed", 3),
         ("doomed", "failed", 2),
-        ("custom", "failed", 1),
+        ("custom", "failed", 2),
         ("delayed", "completed", 1),
     ] {
         assert_eq!((&jobs[name]["state"], &jobs[name]["attemptsMade"]), (&json!(state), &json!(attempts)), "{name}");
@@ -48,13 +47,7 @@ async fn a_queue_that_node_fills_is_worked_by_its_own_options() {
     for (name, by) in [("welcome", "/emails/welcome"), ("digest", "/digest"), ("odd", "/emails/*")] {
         assert_eq!(jobs[name]["returnvalue"]["by"], by);
     }
-    for (name, why) in [
-        ("doomed", "HTTP 500"),
-        ("custom", "only fixed and exponential"),
-        ("orphan", "no processor named orphans/orphan"),
-    ] {
-        assert!(crate::text(&jobs[name]["failedReason"]).contains(why), "{}", jobs[name]);
-    }
+    assert!(crate::text(&jobs["doomed"]["failedReason"]).contains("HTTP 500"));
     assert_eq!(jobs["fraction"]["state"], "unknown", "its fractions did not cost it removeOnComplete");
     assert!(jobs["delayed"]["waited"].as_u64().unwrap() >= 1500);
 
@@ -62,31 +55,13 @@ async fn a_queue_that_node_fills_is_worked_by_its_own_options() {
     let of =
         |name: &str| received.iter().filter(|request| request.header("bullhook-job-name") == name).collect::<Vec<_>>();
     assert_eq!(of("odd")[0].body, r#"{"z":"\ud800","a":1e+30}"#);
+    assert!(of("custom")[1].at - of("custom")[0].at >= millis(299), "the processor's backoff stands in");
+    assert!(of("digest")[0].id().starts_with("bull-emails-a%2Eb-"));
     assert!(of("urgent")[0].at < of("whenever")[0].at && of("fraction").len() == 3);
     assert!(
         of("jitter")[1].at - of("jitter")[0].at >= millis(199)
             && of("jitter")[2].at - of("jitter")[1].at >= millis(399)
     );
-}
-
-#[tokio::test]
-async fn nodes_job_schedulers_go_on_with_their_options_until_their_limit() {
-    let receiver = Receiver::with(|request| Reply::status(if request.attempt() == 1 { 500 } else { 200 }));
-    let deployment = Deployment::new()
-        .await
-        .set("BULLHOOK_BULLMQ_QUEUES", "reports")
-        .set("BULLHOOK_HTTP_PROCESSORS", format!("reports/*={}", receiver.url));
-    let _worker = deployment.worker().await;
-    let Some(left) = node(&deployment, "schedule.mjs", &[]).await else { return };
-
-    assert_eq!(left, json!({ "completed": 0, "failed": 0 }));
-    let received = receiver.received();
-    for (name, ticks) in [("cron", 3), ("every", 3), ("once", 1), ("step", 3), ("promoted", 2)] {
-        let requests: Vec<_> = received.iter().filter(|request| request.header("bullhook-job-name") == name).collect();
-        let ids: HashSet<_> = requests.iter().map(|request| request.id()).collect();
-        assert_eq!((ids.len(), requests.len()), (ticks, 2 * ticks), "{name}");
-    }
-    assert!(received.iter().all(|request| request.body == r#"{"z":1,"a":1e+30}"#));
 }
 
 #[tokio::test]

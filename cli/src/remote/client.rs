@@ -140,7 +140,8 @@ impl Client {
     ) -> Result<()> {
         let mut all = Page::<Box<RawValue>> { data: Vec::new(), next_cursor: None };
         loop {
-            let request = self.get(&[path]).query(filters).query(&[("cursor", all.next_cursor)]);
+            let request =
+                self.get(&Vec::from_iter(path.split('/'))).query(filters).query(&[("cursor", all.next_cursor)]);
             let wanted = (limit as usize - all.data.len()).min(1000);
             let mut page: Page<_> = self.fetch(request.query(&[("limit", wanted)])).await?;
             all.data.append(&mut page.data);

@@ -28,7 +28,8 @@ enum Action {
     Add(Add),
     /// Show a job's state, attempts and result
     Show { id: RecordId },
-    /// Cancel a job that has not started
+    /// Cancel a job that has not started, or erase one that has finished
+    #[command(visible_alias = "delete")]
     Cancel { id: RecordId },
 }
 
@@ -85,7 +86,9 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
             client.show(client.post(&["jobs"]).json(&job), |job: &Created| job.id.to_string()).await.map(drop)
         }
         Action::Show { id } => client.show(client.get(&["jobs", id.as_str()]), describe).await.map(drop),
-        Action::Cancel { id } => client.delete(&["jobs", id.as_str()], "Cancelled.").await,
+        Action::Cancel { id } => {
+            client.delete(&["jobs", id.as_str()], "Cancelled, or erased if it had finished.").await
+        }
     }
 }
 
@@ -107,6 +110,7 @@ fn describe(job: &JobStatus) -> String {
         ("state", word(job.state)),
         ("next attempt", or_blank(job.next_attempt_at.map(when))),
         ("error", or_blank(job.error.as_ref())),
+        ("arguments", job.arguments.to_string()),
         ("result", job.result.to_string()),
     ]);
     format!("{summary}\n\n{}", attempts(&job.attempts))

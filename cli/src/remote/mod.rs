@@ -9,6 +9,9 @@ mod jobs;
 mod listen;
 mod operations;
 mod output;
+mod processors;
+mod queues;
+mod schedules;
 mod send;
 mod tail;
 
@@ -31,6 +34,12 @@ pub enum Command {
     Endpoints(endpoints::Options),
     /// List, add and cancel jobs
     Jobs(jobs::Options),
+    /// List, pause and resume processors
+    Processors(processors::Options),
+    /// List schedules, or run one now
+    Schedules(schedules::Options),
+    /// Look into existing BullMQ queues, and retry their failed jobs
+    Queues(queues::Options),
     /// List, replay and delete dead letters
     Dead(dead::Options),
     /// Show the deployment's figures
@@ -55,6 +64,9 @@ impl Command {
             Self::Events(options) => events::run(&client()?, options).await,
             Self::Endpoints(options) => endpoints::run(&client()?, options).await,
             Self::Jobs(options) => jobs::run(&client()?, options).await,
+            Self::Processors(options) => processors::run(&client()?, options).await,
+            Self::Schedules(options) => schedules::run(&client()?, options).await,
+            Self::Queues(options) => queues::run(&client()?, options).await,
             Self::Dead(options) => dead::run(&client()?, options).await,
             Self::Stats => operations::stats(&client()?).await,
             Self::Tail(options) => tail::run(&client()?, options).await,

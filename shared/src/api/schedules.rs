@@ -3,22 +3,32 @@
 use axum::{Json, http::StatusCode};
 use utoipa_axum::routes;
 
-use super::{Routes, State, access::Operator, body::LargeBody, extract::Id};
+use super::{
+    Created, Routes, State,
+    access::Operator,
+    body::LargeBody,
+    extract::{Envelope, Id, Query},
+};
 use crate::{
     error::{Error, Result},
     id::Label,
-    jobs::{NewSchedule, Schedule},
-    store::Page,
+    jobs::{NewSchedule, Schedule, SchedulePage, ScheduleQuery},
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_schedules)).routes(routes!(put_schedule, delete_schedule))
+    Routes::new()
+        .routes(routes!(list_schedules))
+        .routes(routes!(put_schedule, delete_schedule))
+        .routes(routes!(run_schedule))
 }
 
-/// Lists all schedules, by id.
-#[utoipa::path(get, path = "/v1/schedules", tag = "jobs", responses((status = 200, description = "All", body = Page<Schedule>)))]
-async fn list_schedules(api: State, _: Operator) -> Result<Json<Page<Schedule>>> {
-    Ok(Json(Page { data: api.app.schedules.list().await?, next_cursor: None }))
+/// Lists schedules, by id.
+#[utoipa::path(
+    get, path = "/v1/schedules", tag = "jobs", params(ScheduleQuery),
+    responses((status = 200, description = "A page", body = SchedulePage)),
+)]
+async fn list_schedules(api: State, _: Operator, Query(query): Query<ScheduleQuery>) -> Result<Json<SchedulePage>> {
+    api.app.schedules.page(&query).await.map(Json)
 }
 
 /// Creates or replaces a schedule. Sending the same timing again disturbs nothing.
@@ -38,4 +48,19 @@ async fn put_schedule(api: State, _: Operator, Id(id): Id<String>, body: LargeBo
 )]
 async fn delete_schedule(api: State, _: Operator, Id(id): Id<Label>) -> Result<StatusCode> {
     api.app.schedules.delete(&id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Posts a schedule's job at once. Its timer stays as it is.
+#[utoipa::path(
+    post, path = "/v1/schedules/{id}/run", tag = "jobs",
+    params(("id" = String, Path), ("Idempotency-Key" = Option<String>, Header)),
+    responses((status = 202, description = "The job is stored", body = Created)),
+)]
+async fn run_schedule(
+    api: State,
+    _: Operator,
+    Id(id): Id<Label>,
+    envelope: Envelope,
+) -> Result<(StatusCode, Json<Created>)> {
+    Ok((StatusCode::ACCEPTED, Json(Created { id: api.app.run_schedule(&id, envelope.key_with(None)?).await? })))
 }

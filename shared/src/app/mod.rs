@@ -1,5 +1,6 @@
 //! Bullhook put together, with one method for each thing that a trigger or a program can ask of it.
 
+mod jobs;
 mod messages;
 mod redrive;
 mod spill;
@@ -20,7 +21,7 @@ use crate::{
     error::{Error, Result},
     id::{Kind, RecordId},
     intake::{self, Accepted, FollowUp},
-    jobs::{self, Asker, JobStatus, Jobs, NewJob, Processors, Schedules},
+    jobs::{Asker, JobStatus, Jobs, NewJob, Processors, Schedules, queue_of},
     stats::Monitor,
     store::{self, DELIVERY_BYTES},
     telemetry::TraceParent,
@@ -50,8 +51,8 @@ impl App {
         let schedules = Arc::new(Schedules::new(backend.clone(), jobs.clone()));
         let upkeep = Arc::new(Upkeep::new(backend.clone(), webhooks.clone(), jobs.clone(), schedules.clone()));
         let dead_letters = DeadLetters::new(backend.clone(), webhooks.clone(), jobs.clone(), upkeep.clone());
-        let job_queues = jobs.processors().map(|(name, _)| jobs::queue_of(&backend, &name));
-        let monitor = Monitor::new(backend.clone(), job_queues.collect());
+        let job_queues = jobs.processors().map(|(name, _)| queue_of(&backend, &name));
+        let monitor = Monitor::new(backend.clone(), job_queues.collect(), jobs.existing_queues().collect());
         Ok(Arc::new(Self {
             backend,
             webhooks,
@@ -113,7 +114,7 @@ impl App {
         }
     }
 
-    /// Tells shifts to take no more work, and to hand back what they cannot finish within a few seconds.
+    /// Tells shifts to take no more work, and to hand back what they cannot finish in the time that the platform allows.
     pub fn stop(&self) {
         self.stopping.cancel();
     }

@@ -55,7 +55,7 @@ impl App {
             } else {
                 sleep(UPKEEP_EVERY).await;
             }
-            let reconciled = self.upkeep.reconcile().await;
+            let reconciled = self.upkeep.reconcile().await.and(self.jobs.restore_limits().await);
             match reconciled.and(self.record_and_prune(is_heartbeat, Instant::now() + UPKEEP_EVERY).await) {
                 // The shift itself reports an outage.
                 Ok(()) | Err(Error::Unavailable(_)) => {}

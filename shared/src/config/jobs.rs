@@ -56,20 +56,30 @@ impl JobsConfig {
         if !(1..=1000).contains(&settings.concurrency) {
             return Err(wrong(&"concurrency must be 1 to 1,000"));
         }
+        if settings.rate_limit.is_some_and(|rate| !(1e-5..=1e6).contains(&rate)) {
+            return Err(wrong(&"rate_limit must be 0.00001 to 1,000,000 jobs a second"));
+        }
+        if name.contains('/') && (self.overrides(name, "retry") || settings.retry != ProcessorSettings::default().retry)
+        {
+            return Err(wrong(&"retry cannot hold, since a job of an existing queue has its own attempts"));
+        }
         if settings.timeout.0.is_zero() || settings.timeout.0 > shift / 2 {
             return Err(wrong(&"timeout must be above zero, and at most half of BULLHOOK_SHIFT"));
         }
         Ok(settings)
     }
 
+    pub fn overrides(&self, name: &str, field: &str) -> bool {
+        self.overrides.get(name).is_some_and(|fields| fields.contains_key(field))
+    }
+
     /// Refuses a setting that names a processor or a queue that is not there.
     pub fn check_names(&self, known: &[&str]) -> Result<()> {
-        for (queue, job) in self.http_processors.iter().filter_map(|(name, _)| name.split_once('/')) {
-            if self.bullmq_queues.iter().all(|(_, listed)| listed != queue) {
-                return Err(wrong(
-                    BULLMQ_QUEUES,
-                    format!("it lacks {queue}, which the processor {queue}/{job} is for"),
-                ));
+        for (name, _) in &self.http_processors {
+            if let Some((queue, _)) = name.split_once('/')
+                && !self.bullmq_queues.iter().any(|(_, listed)| name.starts_with(&format!("{listed}/")))
+            {
+                return Err(wrong(BULLMQ_QUEUES, format!("it lacks {queue}, which the processor {name} is for")));
             }
         }
         let overridden = self.overrides.keys().map(|name| (OVERRIDES, name));
@@ -81,6 +91,13 @@ impl JobsConfig {
             }
             None => Ok(()),
         }
+    }
+}
+
+impl ProcessorSettings {
+    /// For settings that cannot all hold.
+    pub(crate) fn refusal(cause: String) -> Error {
+        wrong(OVERRIDES, cause)
     }
 }
 
@@ -105,18 +122,29 @@ fn http_processor(pair: &str) -> Result<(String, Url), String> {
         return Err(format!("put commas between pairs; within the URL of {name}, write a space as %20 and ; as %3B"));
     }
     let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    Ok((name.trim().into(), url.ok_or_else(|| format!("the URL of {name} must start with http:// or https://"))?))
+    Ok((decoded(name.trim()), url.ok_or_else(|| format!("the URL of {name} must start with http:// or https://"))?))
 }
 
+/// A prefix and a name.
 fn bullmq_queue(text: &str) -> Result<(String, String), String> {
+    if text.contains([';', '\n']) {
+        return Err("put commas between queues".into());
+    }
+    queue_named(&decoded(text))
+}
+
+/// From `name` or `prefix:name`.
+fn queue_named(text: &str) -> Result<(String, String), String> {
     match text.split_once(':').unwrap_or(("bull", text)) {
-        _ if text.contains([';', '\n']) => Err("put commas between queues".into()),
         (_, name) if name.contains(':') => {
             Err(format!("{text}: BullMQ's Rust crate takes no prefix that holds a colon"))
         }
-        (prefix, name) if prefix.is_empty() || name.is_empty() || name.contains('/') => {
-            Err(format!("{text} is neither name nor prefix:name"))
-        }
+        ("", _) | (_, "") => Err(format!("{text} is neither name nor prefix:name")),
         (prefix, name) => Ok((prefix.into(), name.into())),
     }
+}
+
+/// A name may hold what separates the entries of a setting, as `%2C`, `%3B` or `%3D`.
+fn decoded(name: &str) -> String {
+    percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned()
 }

@@ -18,6 +18,9 @@ pub(super) const DEFAULT_TIMEOUT: Span = Span(Duration::from_secs(30));
 pub struct ProcessorSettings {
     /// How many run at once, across all workers: 1 to 1,000.
     pub concurrency: u32,
+    /// How many start in a second, across all workers. With none, there is no limit.
+    #[serde(default)]
+    pub rate_limit: Option<f64>,
     /// For one attempt. At most half of `BULLHOOK_SHIFT`.
     pub timeout: Span,
     /// Attempts in all, for a job that does not say.
@@ -33,7 +36,15 @@ pub struct ProcessorSettings {
 impl Default for ProcessorSettings {
     fn default() -> Self {
         let backoff = Backoff::exponential(Duration::from_secs(2));
-        Self { concurrency: 10, timeout: DEFAULT_TIMEOUT, retry: 5, backoff, keep_completed: None, keep_failed: None }
+        Self {
+            concurrency: 10,
+            rate_limit: None,
+            timeout: DEFAULT_TIMEOUT,
+            retry: 5,
+            backoff,
+            keep_completed: None,
+            keep_failed: None,
+        }
     }
 }
 

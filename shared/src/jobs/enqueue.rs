@@ -27,6 +27,7 @@ struct AddedJob<'a> {
     record: NewRecord<'a>,
     tenant: &'a Tenant,
     processor: &'a str,
+    run: u32,
     /// Set if it has waited on the broker.
     accepted_at: Option<Timestamp>,
 }
@@ -72,7 +73,7 @@ impl Jobs {
                 let (target, delivery) =
                     record.deliveries.pop_first().filter(|(_, delivery)| delivery.state.is_pending())?;
                 let id = RunId { delivery: DeliveryId { record: record.id, target }, number: delivery.progress.run };
-                let is_delayed = delivery.progress.run == 1 && record.header.delay > 0;
+                let is_delayed = delivery.progress.attempts_made == 0 && record.header.delay > 0;
                 let due = if is_delayed { delivery.due } else { Timestamp::now() };
                 Some(Unqueued { id, header: record.header, due, attempt: delivery.progress.attempts_made + 1 })
             });
@@ -83,15 +84,17 @@ impl Jobs {
 /// Gives each job's follow-up, or nothing for a conflict.
 pub(super) async fn add_all(backend: Arc<Backend>, jobs: Vec<Accepted>) -> Result<Vec<Option<FollowUp>>> {
     let (headers, mut blobs) = (jobs.iter().map(|job| job.packed_header(None)).collect::<Vec<_>>(), Blobs::default());
-    let added = jobs.iter().zip(&headers).map(|(job, header)| AddedJob {
+    let runs: Vec<_> = jobs.iter().map(first_run_number).collect();
+    let added = jobs.iter().zip(&headers).zip(&runs).map(|((job, header), &run)| AddedJob {
+        run,
         record: job.new_record(header, &mut blobs),
         tenant: &job.header.tenant,
         processor: &job.header.type_name,
         accepted_at: job.accepted_at,
     });
     let results = backend.store.run_with(&Add { jobs: added.collect() }, &blobs).await?;
-    let new = jobs.into_iter().zip(headers).zip(&results).filter(|(_, result)| **result == Added::New);
-    let new: Vec<_> = new.filter_map(|((job, header), _)| first_run(job, header.delay)).collect();
+    let new = jobs.into_iter().zip(headers).zip(runs).zip(&results).filter(|(_, result)| **result == Added::New);
+    let new: Vec<_> = new.filter_map(|(((job, header), run), _)| first_run(job, run, header.delay)).collect();
     let ids = new.iter().map(|run| run.id.to_string()).collect();
     let queued = follow_up(async move {
         if let Err(cause) = queue_all(&backend, new, ids).await {
@@ -101,10 +104,16 @@ pub(super) async fn add_all(backend: Arc<Backend>, jobs: Vec<Accepted>) -> Resul
     Ok(results.iter().map(|result| (*result != Added::Conflict).then(|| queued.clone())).collect())
 }
 
-fn first_run(Accepted { id, header, .. }: Accepted, delay: i64) -> Option<Unqueued> {
+/// An idempotency key gives the same id again once its record is gone. BullMQ may still have that job, and would then
+/// ignore the new one, so a keyed job's runs are numbered from somewhere else each time.
+fn first_run_number(job: &Accepted) -> u32 {
+    if job.header.fingerprint.is_empty() { 1 } else { rand::random_range(2..1 << 30) }
+}
+
+fn first_run(Accepted { id, header, .. }: Accepted, number: u32, delay: i64) -> Option<Unqueued> {
     let delivery = DeliveryId { record: id, target: header.type_name.parse().ok()? };
     let due = Timestamp(Timestamp::now().0 + delay);
-    Some(Unqueued { id: RunId { delivery, number: 1 }, header, due, attempt: 1 })
+    Some(Unqueued { id: RunId { delivery, number }, header, due, attempt: 1 })
 }
 
 /// Adds runs to BullMQ, and then takes `noted` off the list of the unqueued.

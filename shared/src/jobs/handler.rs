@@ -40,7 +40,7 @@ impl Handler {
         let slots = SLOTS_PER_SHIFT.min(settings.concurrency as usize);
         let plan =
             WorkerPlan::new(self.queue.clone(), slots, settings.timeout.0, move |job| handler.clone().handle(job));
-        plan.limited_to(settings.concurrency).keeping(settings.keep_completed.unwrap_or_default())
+        plan.limited_to(settings.limits()).keeping(settings.keep_completed.unwrap_or_default())
     }
 
     async fn handle(self: Arc<Self>, job: ActiveJob) -> Result<JobEnd> {
@@ -117,7 +117,12 @@ impl Handler {
             }
             _ => {
                 log.retrying(wait);
-                JobEnd::Retry(cause.into())
+                // BullMQ knows neither of Retry-After nor of the attempts that ended as postponements.
+                if wait == terms.backoff.wait_after(job.attempts_made() + 1) {
+                    JobEnd::Retry(cause.into())
+                } else {
+                    job.postpone(Timestamp::now() + wait).await.map(|()| JobEnd::Leave)?
+                }
             }
         }))
     }
@@ -127,8 +132,8 @@ impl Handler {
         let mut outcome = match &ran.ending {
             Ending::Done { .. } => Outcome::plain(State::Completed),
             Ending::Snooze(wait) => Outcome::again_in(*wait),
-            Ending::Failed { may_retry: true, .. } if tries < terms.retry => {
-                Outcome::again_in(terms.backoff.wait_after(tries))
+            Ending::Failed { may_retry: true, retry_after, .. } if tries < terms.retry => {
+                Outcome::again_in(terms.backoff.wait_after(tries).max(retry_after.unwrap_or_default()))
             }
             Ending::Failed { .. } => Outcome::plain(State::Dead),
         };
@@ -154,6 +159,7 @@ impl Handler {
             tenant: record.header().tenant.clone(),
             user: terms.user.clone(),
             attempt: record.attempt(),
+            source: None,
             arguments: vault.open_json(record.id.as_str(), sealed)?,
         };
         log(record).started();

@@ -21,6 +21,8 @@ use crate::{
 
 /// What cannot go in a header as it is, besides all that is not ASCII.
 const UNSAFE: &AsciiSet = &CONTROLS.add(b'%');
+/// Standard Webhooks joins the id to the timestamp with a dot, and servers trim spaces from a header's ends.
+const UNSAFE_IN_ID: &AsciiSet = &UNSAFE.add(b'.').add(b' ');
 
 pub(super) struct Http {
     pub url: Url,
@@ -36,7 +38,8 @@ impl Engine for Http {
     fn run(&self, job: RawJob, trace: Option<TraceParent>, timeout: Duration) -> BoxFuture<'_, Result<Ending>> {
         Box::pin(async move {
             let escape = |text: &str| utf8_percent_encode(text, UNSAFE).to_string();
-            let (id, attempt) = (escape(&job.id), job.attempt.to_string());
+            let (id, attempt) = (utf8_percent_encode(&job.id, UNSAFE_IN_ID).to_string(), job.attempt.to_string());
+            let (source, keep) = (job.source.as_ref(), Keep::Result(job.result_limit()));
             let mut headers = HeaderMap::new();
             for (name, value) in [
                 ("bullhook-job-id", Some(job.id.as_str())),
@@ -44,6 +47,8 @@ impl Engine for Http {
                 ("bullhook-job-attempt", Some(&attempt)),
                 ("bullhook-tenant", Some(job.tenant.as_str())),
                 ("bullhook-user", job.user.as_deref()),
+                ("bullhook-queue", source.map(|source| source.queue.as_str())),
+                ("bullhook-queue-job-id", source.map(|source| source.id.as_str())),
             ] {
                 if let Some(value) = value.and_then(|value| HeaderValue::try_from(escape(value)).ok()) {
                     headers.insert(name, value);
@@ -59,18 +64,19 @@ impl Engine for Http {
                 headers: &headers,
                 body: Box::<str>::from(job.arguments).into_boxed_bytes().into(),
                 timeout,
-                keep: Keep::Result,
+                keep,
                 lag: Lag::from_now(),
                 fresh_connection: false,
             };
             let reply = self.sender.send(request).await;
-            let (status, response) = (reply.status.map(Into::into), reply.attempt(0).response);
+            let (status, response, retry_after) =
+                (reply.status.map(Into::into), reply.attempt(0).response, reply.retry_after());
             let Some(failure) = reply.failure else {
                 return Ok(Ending::Done { result: reply.is_whole.then(|| as_json(&reply.body)), status });
             };
             let may_retry =
                 reply.headers.get("bullhook-retry").is_none_or(|value| !value.as_bytes().eq_ignore_ascii_case(b"no"));
-            Ok(Ending::Failed { failure, may_retry, status, response })
+            Ok(Ending::Failed { failure, may_retry, retry_after, status, response })
         })
     }
 }

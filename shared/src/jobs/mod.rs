@@ -1,6 +1,7 @@
 //! Background jobs: named processors, each with a BullMQ queue of its own.
 
 mod claims;
+mod controls;
 mod enqueue;
 mod foreign;
 mod handler;
@@ -16,16 +17,24 @@ mod status;
 
 use std::sync::Arc;
 
-use self::{handler::Handler, registry::Registry};
-pub(crate) use self::{job::Asker, schedule::Schedules, secret::ProcessorSecret, status::JobQuery};
 pub use self::{
+    controls::ProcessorStatus,
+    foreign::{ExistingQueue, FailedJob, LeftAlone},
     job::NewJob,
-    processor::{Job, Outcome, Processor},
+    processor::{Job, Outcome, Processor, Source},
     processors::built_in,
     registry::Processors,
     schedule::{NewSchedule, Schedule},
     status::JobStatus,
 };
+pub(crate) use self::{
+    foreign::FailedQuery,
+    job::Asker,
+    schedule::{SchedulePage, ScheduleQuery, Schedules},
+    secret::ProcessorSecret,
+    status::JobQuery,
+};
+use self::{handler::Handler, registry::Registry};
 pub use crate::config::{Backoff, Growth, ProcessorSettings};
 use crate::{
     backend::Backend,

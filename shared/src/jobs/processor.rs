@@ -1,11 +1,11 @@
 //! What a user writes to handle a kind of job.
 
-use std::{fmt::Display, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::{config::ProcessorSettings, id::Tenant};
+use crate::{config::ProcessorSettings, id::Tenant, json::PAYLOAD_LIMIT};
 
 /// A kind of job: a name, the type of its arguments, and one method.
 ///
@@ -60,12 +60,31 @@ pub struct Job<A> {
     pub attempt: u32,
     /// As they were posted.
     pub arguments: A,
+    /// Where it is, if it is a job of an existing BullMQ queue.
+    pub source: Option<Source>,
+}
+
+/// A job's place in an existing BullMQ queue.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Source {
+    /// The queue's name, without its prefix.
+    pub queue: String,
+    /// BullMQ's id for the job.
+    pub id: String,
+    /// For a flow's parent, its children's results by their keys, as from Node's `getChildrenValues`.
+    pub children: BTreeMap<String, Box<RawValue>>,
 }
 
 impl<A> Job<A> {
     pub(super) fn with<B>(self, arguments: B) -> Job<B> {
-        let Self { id, name, tenant, user, attempt, .. } = self;
-        Job { id, name, tenant, user, attempt, arguments }
+        let Self { id, name, tenant, user, attempt, source, .. } = self;
+        Job { id, name, tenant, user, attempt, arguments, source }
+    }
+
+    /// An existing queue's results are its owner's to bound; ours are part of a record.
+    pub(super) fn result_limit(&self) -> usize {
+        if self.source.is_some() { 16 * 1024 * 1024 } else { PAYLOAD_LIMIT }
     }
 }
 

@@ -15,6 +15,7 @@ use crate::{
     error::{Error, Result},
     id::Target,
     outbound::{Guard, Sender},
+    queue::QueueSettings,
 };
 
 const KEPT_SOCKETS: usize = 64;
@@ -53,14 +54,20 @@ impl Registry {
         }
         let mut runners = BTreeMap::new();
         for (name, settings, engine) in all {
+            let has_own_backoff =
+                settings.backoff != ProcessorSettings::default().backoff || config.jobs.overrides(&name, "backoff");
             let settings = config.jobs.settings_of(&name, settings, config.shift)?;
             let slots = Semaphore::new(settings.concurrency as usize);
-            if runners.insert(name.clone(), Arc::new(Runner { settings, engine, slots })).is_some() {
+            if runners.insert(name.clone(), Arc::new(Runner { settings, engine, slots, has_own_backoff })).is_some() {
                 return Err(Error::Internal(format!("two processors are named {name}")));
             }
         }
         config.jobs.check_names(&runners.keys().map(String::as_str).collect::<Vec<_>>())?;
-        Ok(Self { runners, sender })
+        let registry = Self { runners, sender };
+        for (_, queue) in &config.jobs.bullmq_queues {
+            registry.queue_settings(queue)?;
+        }
+        Ok(registry)
     }
 
     /// A name with a slash takes jobs only from an existing BullMQ queue, and so has none of its own.
@@ -69,10 +76,14 @@ impl Registry {
     }
 
     pub fn named(&self, name: &str) -> Result<&Arc<Runner>> {
-        self.runners.get(name).filter(|_| !name.contains('/')).ok_or_else(|| {
-            let known: Vec<_> = self.with_queues().map(|(name, _)| name.to_string()).collect();
-            Error::invalid("processor", format_args!("there is none of that name; there are: {}", known.join(", ")))
-        })
+        let runner = self.runners.get(name).filter(|_| !name.contains('/'));
+        runner.ok_or_else(|| Error::invalid("processor", self.unknown()))
+    }
+
+    /// What to say of a name that no processor with a queue has.
+    pub fn unknown(&self) -> String {
+        let known: Vec<_> = self.with_queues().map(|(name, _)| name.to_string()).collect();
+        format!("there is none of that name; there are: {}", known.join(", "))
     }
 
     /// The processor for a job in an existing BullMQ queue.
@@ -83,12 +94,29 @@ impl Registry {
 
     /// Every processor that could get a job from that queue, those that name it first.
     pub fn serving(&self, queue: &str) -> (Vec<&ProcessorSettings>, Vec<&ProcessorSettings>) {
-        let of_queue = |wanted: Option<&str>| {
-            let matching =
-                self.runners.iter().filter(|(name, _)| name.split_once('/').map(|(queue, _)| queue) == wanted);
-            matching.map(|(_, runner)| &runner.settings).collect()
+        let settings = |is_wanted: &dyn Fn(&str) -> bool| {
+            self.runners.iter().filter(|(name, _)| is_wanted(name)).map(|(_, runner)| &runner.settings).collect()
         };
-        (of_queue(Some(queue)), of_queue(None))
+        (settings(&|name| name.starts_with(&format!("{queue}/"))), settings(&|name| !name.contains('/')))
+    }
+
+    /// BullMQ limits and trims a whole queue at a time, so the processors that name one must not disagree.
+    pub fn queue_settings(&self, queue: &str) -> Result<QueueSettings> {
+        fn agreed<T: PartialEq>(mut values: impl Iterator<Item = T>, field: &str, queue: &str) -> Result<Option<T>> {
+            let first = values.next();
+            if values.any(|value| Some(value) != first) {
+                return Err(ProcessorSettings::refusal(format!(
+                    "{field} holds for the whole of the queue {queue}, and its processors differ in it"
+                )));
+            }
+            Ok(first)
+        }
+        let (all, _) = self.serving(queue);
+        Ok(QueueSettings {
+            rate_limit: agreed(all.iter().filter_map(|one| one.rate_limit), "rate_limit", queue)?,
+            keep_completed: agreed(all.iter().filter_map(|one| one.keep_completed), "keep_completed", queue)?,
+            keep_failed: agreed(all.iter().filter_map(|one| one.keep_failed), "keep_failed", queue)?,
+        })
     }
 
     pub fn close_idle(&self) {

@@ -14,7 +14,7 @@ use super::{Job, Outcome, Processor};
 use crate::{
     config::ProcessorSettings,
     error::Result,
-    json::{self, PAYLOAD_LIMIT, brief},
+    json::{self, brief},
     outbound::Failure,
     store::Attempt,
     telemetry::TraceParent,
@@ -30,15 +30,29 @@ pub(super) type RawJob = Job<Box<RawValue>>;
 
 /// An [`Outcome`], with what the log of attempts wants besides.
 pub(super) enum Ending {
-    Done { result: Option<Box<RawValue>>, status: Option<u16> },
+    Done {
+        result: Option<Box<RawValue>>,
+        status: Option<u16>,
+    },
     Snooze(Duration),
-    Failed { failure: Failure, may_retry: bool, status: Option<u16>, response: Option<String> },
+    Failed {
+        failure: Failure,
+        may_retry: bool,
+        retry_after: Option<Duration>,
+        status: Option<u16>,
+        response: Option<String>,
+    },
 }
 
 pub(super) trait Engine: Send + Sync {
     /// Refuses arguments that could never run.
     fn check(&self, _arguments: &RawValue) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether it is given the results of a flow's children. A Node app asks its own BullMQ for them.
+    fn takes_children(&self) -> bool {
+        false
     }
 
     /// How long an attempt could still be what kills the process.
@@ -55,6 +69,8 @@ pub(super) struct Runner {
     pub engine: Box<dyn Engine>,
     /// Its concurrency, for queues that it shares with other processors. On its own queue BullMQ sees to that.
     pub slots: Semaphore,
+    /// Its `backoff` was chosen, so it may stand in for a custom strategy of an existing queue's old worker.
+    pub has_own_backoff: bool,
 }
 
 pub(super) struct Ran {
@@ -73,7 +89,13 @@ impl Runner {
 
 impl Ending {
     fn failed(code: &'static str, reason: String, may_retry: bool) -> Self {
-        Self::Failed { failure: Failure::new(code, brief(reason)), may_retry, status: None, response: None }
+        Self::Failed {
+            failure: Failure::new(code, brief(reason)),
+            may_retry,
+            retry_after: None,
+            status: None,
+            response: None,
+        }
     }
 }
 
@@ -120,8 +142,12 @@ impl<P: Processor> Engine for Native<P> {
         json::parse_field::<P::Arguments>("arguments", arguments).map(drop)
     }
 
+    fn takes_children(&self) -> bool {
+        true
+    }
+
     fn run(&self, job: RawJob, _: Option<TraceParent>, timeout: Duration) -> BoxFuture<'_, Result<Ending>> {
-        let processor = self.processor.clone();
+        let (processor, limit) = (self.processor.clone(), job.result_limit());
         let task = AbortOnDropHandle::new(self.threads().spawn(async move {
             match json::parse_field("arguments", &job.arguments) {
                 Ok(arguments) => processor.process(job.with(arguments)).await,
@@ -130,10 +156,9 @@ impl<P: Processor> Engine for Native<P> {
         }));
         Box::pin(async move {
             Ok(match tokio::time::timeout(timeout, task).await {
-                Ok(Ok(Outcome::Done(result))) => Ending::Done {
-                    result: Some(result).filter(|result| result.get().len() <= PAYLOAD_LIMIT),
-                    status: None,
-                },
+                Ok(Ok(Outcome::Done(result))) => {
+                    Ending::Done { result: Some(result).filter(|result| result.get().len() <= limit), status: None }
+                }
                 Ok(Ok(Outcome::Snooze(wait))) => Ending::Snooze(wait.min(YEAR)),
                 Ok(Ok(Outcome::Retry(reason))) => Ending::failed("failed", reason, true),
                 Ok(Ok(Outcome::GiveUp(reason))) => Ending::failed("gave_up", reason, false),

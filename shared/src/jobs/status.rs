@@ -24,6 +24,9 @@ pub struct JobStatus {
     pub tenant: Tenant,
     /// The signed-in user who posted it, if one did.
     pub user: Option<String>,
+    /// As they were posted.
+    #[schema(value_type = Value)]
+    pub arguments: Box<RawValue>,
     /// Where it is in its life.
     pub state: State,
     /// When it was stored.
@@ -64,7 +67,7 @@ pub(crate) struct JobQuery {
 impl Jobs {
     pub async fn status(&self, id: &RecordId) -> Result<JobStatus> {
         let record = self.backend.store.record(id, Kind::Job, None).await?;
-        self.describe(vec![record])?.pop().ok_or_else(|| Error::NotFound(id.to_string()))
+        self.describe(vec![record], true)?.pop().ok_or_else(|| Error::NotFound(id.to_string()))
     }
 
     pub async fn arguments(&self, id: &RecordId) -> Result<Box<RawValue>> {
@@ -88,7 +91,7 @@ impl Jobs {
         for ids in ids.chunks(20) {
             let mut records = store.records(ids).await?;
             records.retain(|record| filter.matches(record));
-            data.extend(self.describe(records)?.into_iter().map(|job| JobStatus {
+            data.extend(self.describe(records, false)?.into_iter().map(|job| JobStatus {
                 result: RawValue::NULL.to_owned(),
                 attempts: Vec::new(),
                 ..job
@@ -118,9 +121,11 @@ impl Jobs {
         }
     }
 
-    fn describe(&self, records: Vec<Record>) -> Result<Vec<JobStatus>> {
+    fn describe(&self, records: Vec<Record>, with_arguments: bool) -> Result<Vec<JobStatus>> {
         let mut described = Vec::new();
-        for Record { id, created, header, mut deliveries, .. } in records {
+        for mut record in records {
+            let arguments = if with_arguments { record.body(&self.backend.vault)? } else { RawValue::NULL.to_owned() };
+            let Record { id, created, header, mut deliveries, .. } = record;
             let Some((_, job)) = deliveries.pop_first() else { continue };
             let state = job.state;
             let mut attempts = job.attempts(&id, &self.backend.vault)?;
@@ -140,6 +145,7 @@ impl Jobs {
                 tenant: header.tenant,
                 created_at: created,
                 id,
+                arguments,
                 state,
                 attempts,
             });

@@ -124,7 +124,7 @@ mod tests {
                 headers: &http::HeaderMap::new(),
                 body: "{}".into(),
                 timeout: MINUTE,
-                keep: Keep::Result,
+                keep: Keep::Result(1024),
                 lag: Lag::from_now(),
                 fresh_connection,
             };

@@ -13,7 +13,6 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{Failure, Keep};
 use crate::{
-    json::PAYLOAD_LIMIT,
     store::Attempt,
     time::{HOUR, Timestamp},
 };
@@ -54,7 +53,7 @@ impl Reply {
         (self.status, self.headers) = (Some(head.status), head.headers);
         let (limit, patience) = match keep {
             Keep::Excerpt => (EXCERPT_BYTES, deadline.min(Instant::now() + EXCERPT_PATIENCE)),
-            Keep::Result => (PAYLOAD_LIMIT, deadline),
+            Keep::Result(limit) => (limit, deadline),
         };
         let encoding = self.headers.get(header::CONTENT_ENCODING);
         let kept = if encoding.is_some() { limit.max(READ_AT_LEAST) } else { limit };

@@ -68,8 +68,8 @@ impl Lag {
 pub(crate) enum Keep {
     /// Its start, for the log of attempts. The status has decided the outcome, so a slow body is not waited for.
     Excerpt,
-    /// All of it, up to the size of a payload.
-    Result,
+    /// All of it, up to this many bytes.
+    Result(usize),
 }
 
 impl Request<'_> {

@@ -1,8 +1,9 @@
 //! BullMQ, behind the one module that imports it and knows its traps.
 
 mod cron;
-mod foreign_tick;
+mod guarded;
 mod interop;
+mod limits;
 mod quarantine;
 mod scheduler;
 mod worker;
@@ -27,7 +28,9 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 
 pub(crate) use self::{
-    interop::ForeignJob,
+    guarded::Guarded,
+    interop::{ForeignJob, ForeignQueue, QueueSettings, Survey},
+    limits::Limits,
     quarantine::{Alone, Quarantine},
     scheduler::Repeat,
     worker::{ActiveJob, JobEnd, Shutdown, Worker, WorkerPlan},
@@ -119,6 +122,7 @@ pub(crate) struct QueueCounts {
     pub waiting: u64,
     pub active: u64,
     pub delayed: u64,
+    pub is_paused: bool,
     pub next_due: Option<Timestamp>,
 }
 
@@ -183,17 +187,22 @@ impl Queues {
         let keys = name.keys();
         let mut reads = redis::pipe();
         reads.llen(keys.wait()).zcard(keys.prioritized()).llen(keys.active()).zcard(keys.delayed());
-        reads.zrange_withscores(keys.delayed(), 0, 0).hexists(keys.meta(), "paused");
-        let (waiting, prioritized, active, delayed, soonest, is_paused): (u64, u64, _, _, Vec<(String, f64)>, bool) =
+        reads.zrange_withscores(keys.delayed(), 0, 0).cmd("HMGET").arg((keys.meta(), "paused", "max"));
+        reads.get(keys.limiter()).pttl(keys.limiter());
+        type Reply = (u64, u64, u64, u64, Vec<(String, f64)>, (Option<String>, Option<f64>), Option<f64>, i64);
+        let (waiting, prioritized, active, delayed, soonest, (paused, most), started, window_left): Reply =
             self.store.pipeline(&reads).await?;
+        let (is_paused, is_limited) = (paused.is_some(), most.zip(started).is_some_and(|(most, count)| count >= most));
+        let first_start =
+            Timestamp::now() + Duration::from_millis(if is_limited { window_left.max(0) as u64 } else { 0 });
         let waiting = waiting + prioritized;
         let soonest = soonest.first().map(|(_, score)| Timestamp::from_millis((score / SCORES_PER_MILLI) as u64));
         let next_due = match waiting {
             _ if is_paused => None,
-            0 => soonest.map(|due| due.max(Timestamp::now())),
-            _ => Some(Timestamp::now()),
+            0 => soonest.map(|due| due.max(first_start)),
+            _ => Some(first_start),
         };
-        Ok(QueueCounts { waiting, active, delayed, next_due })
+        Ok(QueueCounts { waiting, active, delayed, is_paused, next_due })
     }
 
     /// The due jobs that have waited longest, of each kind that BullMQ keeps apart.

@@ -14,6 +14,7 @@ use crate::{
 /// By then a live worker has added the next tick itself.
 const SURELY_BROKEN: Duration = Duration::from_secs(3);
 
+#[derive(PartialEq)]
 pub(crate) enum Repeat {
     Cron { pattern: String, timezone: Option<String> },
     Every(Duration),
@@ -28,7 +29,19 @@ impl Repeat {
         let next = |pattern, timezone| next_cron_millis(pattern, Timestamp::now().millis(), timezone, None);
         next("* * * * *", timezone.as_deref())
             .map_err(|_| Error::invalid("timezone", "expected an IANA name such as Europe/Paris"))?;
-        next(pattern, timezone.as_deref()).map(drop).map_err(|cause| Error::invalid("cron", brief(cause)))
+        next(pattern, timezone.as_deref()).map(drop).map_err(|cause| match brief(cause) {
+            cause if cause.contains("time search limit") => Error::invalid("cron", "no such date ever comes"),
+            cause => Error::invalid("cron", cause),
+        })
+    }
+
+    pub fn next_after(&self, tick: Timestamp) -> Option<Timestamp> {
+        match (self, self.options()) {
+            (Self::Every(every), _) => Some(tick + *every),
+            (_, RepeatOptions { pattern, tz, .. }) => {
+                next_cron_millis(&pattern?, tick.millis(), tz.as_deref(), None).ok()?.map(Timestamp::from_millis)
+            }
+        }
     }
 
     fn options(&self) -> RepeatOptions {
@@ -51,23 +64,27 @@ impl Queues {
         id: &str,
         repeat: Option<&Repeat>,
     ) -> Result<Option<Timestamp>> {
-        let Some(wanted) = repeat.map(Repeat::options) else {
+        let Some(repeat) = repeat else {
             return self.with(name, |queue| async move { queue.remove_job_scheduler(id).await }).await.map(|_| None);
         };
-        let read = || self.with(name, |queue| async move { queue.get_job_scheduler(id).await });
-        let current = read()
-            .await?
-            .filter(|set| (&set.pattern, &set.tz, set.every) == (&wanted.pattern, &wanted.tz, wanted.every));
         // Setting it again would delete a tick that is overdue.
-        if let Some(next) = current.and_then(|set| set.next)
-            && self.has_tick(name, id, next).await?
+        if let Some(next) = self.next_tick(name, id, repeat).await?
+            && self.has_tick(name, id, next.millis()).await?
         {
-            return Ok(Some(Timestamp::from_millis(next)));
+            return Ok(Some(next));
         }
-        let wanted = &wanted;
+        let wanted = &repeat.options();
         self.with(name, |queue| async move { queue.upsert_job_scheduler(id, wanted.clone(), None, None, None).await })
             .await?;
-        Ok(read().await?.and_then(|set| set.next).map(Timestamp::from_millis))
+        self.next_tick(name, id, repeat).await
+    }
+
+    /// Nothing unless the scheduler has this timing.
+    pub async fn next_tick(&self, name: &QueueName, id: &str, repeat: &Repeat) -> Result<Option<Timestamp>> {
+        let (set, wanted) =
+            (self.with(name, |queue| async move { queue.get_job_scheduler(id).await }).await?, repeat.options());
+        let set = set.filter(|set| (&set.pattern, &set.tz, set.every) == (&wanted.pattern, &wanted.tz, wanted.every));
+        Ok(set.and_then(|set| set.next).map(Timestamp::from_millis))
     }
 
     pub async fn next_ticks(&self, name: &QueueName) -> Result<HashMap<String, Timestamp>> {

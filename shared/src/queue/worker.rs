@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{QueueName, Queues, connection_options, split};
+use super::{ForeignQueue, Limits, QueueName, Queues, connection_options, split};
 use crate::{
     error::{Error, Result},
     store::Session,
@@ -23,13 +23,10 @@ use crate::{
 };
 
 /// How long a dead worker keeps its jobs.
-const LOCK: Duration = Duration::from_secs(10);
+pub(super) const LOCK: Duration = Duration::from_secs(10);
 const RENEW_LOCK_EVERY: Duration = Duration::from_secs(3);
 /// All workers of a queue share one stall check, so a long interval on any would hold up the rest.
 const STALL_CHECK_EVERY: Duration = Duration::from_millis(200);
-
-/// BullMQ's default of one would fail a job for two crashes that were not its doing.
-const FOREIGN_STALLS: u32 = 4;
 
 /// Does one job.
 type Handler = Arc<dyn Fn(ActiveJob) -> BoxFuture<'static, Result<JobEnd>> + Send + Sync>;
@@ -55,10 +52,10 @@ pub(crate) struct WorkerPlan {
     pub slots: usize,
     /// The longest that a job may take.
     pub longest_job: Duration,
-    /// How many may run across all workers, if BullMQ is to see to that.
-    pub limit: Option<u32>,
-    /// Another program fills it and works it too, so its jobs' own options rule.
-    pub is_foreign: bool,
+    /// Across all workers, if BullMQ is to see to that.
+    pub limits: Option<Limits>,
+    /// Set if another program fills it and works it too, so that its jobs' own options rule.
+    pub foreign: Option<Arc<ForeignQueue>>,
     /// A job of its stays open as a lease, so its jobs say nothing of how busy it is.
     pub is_leasing: bool,
     keep_completed: usize,
@@ -77,20 +74,11 @@ impl WorkerPlan {
         F: Future<Output = Result<JobEnd>> + Send + 'static,
     {
         let handler: Handler = Arc::new(move |job| Box::pin(handle(job)));
-        Self {
-            queue,
-            slots,
-            longest_job,
-            limit: None,
-            is_foreign: false,
-            is_leasing: false,
-            keep_completed: 0,
-            handler,
-        }
+        Self { queue, slots, longest_job, limits: None, foreign: None, is_leasing: false, keep_completed: 0, handler }
     }
 
-    pub fn limited_to(self, limit: u32) -> Self {
-        Self { limit: Some(limit), ..self }
+    pub fn limited_to(self, limits: Limits) -> Self {
+        Self { limits: Some(limits), ..self }
     }
 
     pub fn keeping(self, keep_completed: usize) -> Self {
@@ -101,8 +89,8 @@ impl WorkerPlan {
         Self { is_leasing: true, ..self }
     }
 
-    pub fn foreign(self) -> Self {
-        Self { is_foreign: true, ..self }
+    pub fn foreign(self, queue: Arc<ForeignQueue>) -> Self {
+        Self { foreign: Some(queue), ..self }
     }
 }
 
@@ -113,6 +101,8 @@ pub(crate) struct Shutdown {
     pub no_new_jobs: CancellationToken,
     /// Once cancelled, jobs that have started give up.
     pub out_of_time: CancellationToken,
+    /// Background jobs that have started and not ended.
+    pub jobs: TaskTracker,
 }
 
 /// A job that this process holds the lock of.
@@ -165,7 +155,11 @@ impl ActiveJob {
 
     /// Nothing if the shift must end first. The handler then gives the job up, with no attempt spent.
     pub async fn in_time<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        self.worker.out_of_time.run_until_cancelled(work).await
+        let done = self.worker.out_of_time.run_until_cancelled(work).await;
+        if done.is_none() {
+            tracing::warn!(job_id = self.id(), "job handed back unfinished, since its shift must end");
+        }
+        done
     }
 
     pub async fn worker_closing(&self) {
@@ -212,18 +206,20 @@ impl Worker {
         shutdown: &Shutdown,
         jobs_taken: Arc<AtomicU64>,
     ) -> Result<Self> {
-        if let Some(limit) = plan.limit {
-            queues.with(&plan.queue, |queue| async move { queue.set_global_concurrency(limit.into()).await }).await?;
+        if let Some(limits) = plan.limits {
+            queues.set_limits(&plan.queue, limits).await?;
         }
         let (running, alive) = (TaskTracker::new(), TaskTracker::new());
         let (closing, out_of_time) = (shutdown.no_new_jobs.child_token(), shutdown.out_of_time.clone());
         let state = Arc::new(WorkerState { closing, out_of_time, jobs_taken });
         let open = |session: Arc<Session>| {
             let (running, alive, handler) = (running.clone(), alive.token(), plan.handler.clone());
-            let state = state.clone();
+            let (state, jobs) = (state.clone(), (!plan.is_leasing).then(|| shutdown.jobs.clone()));
             let process = move |job, _| {
                 let _ = &alive;
-                running.track_future(run(handler.clone(), ActiveJob { job: Arc::new(job), worker: state.clone() }))
+                let (job, counted) =
+                    (ActiveJob { job: Arc::new(job), worker: state.clone() }, jobs.as_ref().map(TaskTracker::token));
+                running.track_future(run(handler.clone(), job).inspect(move |_| drop(counted)))
             };
             async move {
                 let worker = bullmq::Worker::with_options(&plan.queue.name, process, options(plan, &session)).await;
@@ -231,6 +227,9 @@ impl Worker {
             }
         };
         let (inner, session) = queues.store.attempt(open).await??;
+        if let Some(foreign) = &plan.foreign {
+            foreign.start(&inner).await?;
+        }
         tokio::spawn(discard_events(inner.clone()));
         Ok(Self { queue: plan.queue.clone(), inner, session, state, running, alive })
     }
@@ -287,8 +286,8 @@ fn options(plan: &WorkerPlan, session: &Session) -> WorkerOptions {
         .stalled_interval(STALL_CHECK_EVERY)
         .drain_delay(Duration::from_secs(1))
         .run_retry_delay(Duration::from_millis(200));
-    if plan.is_foreign {
-        return options.max_stalled_count(FOREIGN_STALLS);
+    if let Some(foreign) = &plan.foreign {
+        return foreign.worker_options(options);
     }
     // Our records count crashes, and tell a job that kills its worker from its neighbours.
     options.max_stalled_count(u32::MAX).remove_on_complete(RemoveOnFinish::Count(plan.keep_completed))

@@ -16,6 +16,7 @@ use self::{
 use crate::{
     backend::Backend,
     broker::SOON,
+    config::Host,
     error::Result,
     queue::WorkerPlan,
     time::{Timestamp, YEAR, earliest},
@@ -260,9 +261,18 @@ impl Shift<'_> {
 
     async fn finish_jobs(&mut self, deadline: Instant, closing_time: Duration) {
         let (stopping, shutdown) = (&self.context.stopping, self.pool.shutdown.clone());
+        let knows_grace = self.context.backend.config.host != Host::Other;
         let stopped = async {
             stopping.cancelled().await;
+            if !shutdown.jobs.is_empty() {
+                tracing::info!(jobs = shutdown.jobs.len(), "waiting for jobs to end before stopping");
+            }
             sleep(GRACE_ON_STOP - closing_time).await;
+            // Elsewhere whoever sent the signal decides how long to allow, and each job has its timeout.
+            if !knows_grace {
+                shutdown.jobs.close();
+                shutdown.jobs.wait().await;
+            }
         };
         tokio::select! {
             () = self.pool.gone() => return,
@@ -280,7 +290,7 @@ impl Shift<'_> {
         // A foreign queue's own workers may be busy for ever, so it gets one stall check and no more.
         let is_first_look = self.last_busy.is_none();
         let has_active = |queue: &QueueWorkers| {
-            queue.running() > 0 || (queue.counts.active > 0 && (is_first_look || !queue.plan.is_foreign))
+            queue.running() > 0 || (queue.counts.active > 0 && (is_first_look || queue.plan.foreign.is_none()))
         };
         is_soon(self.next_due()) || self.swept.has_owned || self.pool.queues[1..].iter().any(has_active)
     }

@@ -114,17 +114,19 @@ impl QueueWorkers {
     pub fn needs_help(&self) -> bool {
         self.is_full()
             && self.counts.waiting > 0
-            && self.plan.limit.is_some_and(|limit| self.counts.active < limit.into())
+            && self.counts.is_due()
+            && self.plan.limits.is_some_and(|limits| self.counts.active < limits.concurrency.into())
     }
 
     /// Whether more of a processor's jobs are running than one shift fewer could hold.
     pub fn needs(&self, shifts: u32) -> bool {
-        self.plan.limit.is_some() && self.counts.active > self.plan.slots as u64 * u64::from(shifts - 1)
+        self.plan.limits.is_some() && self.counts.active > self.plan.slots as u64 * u64::from(shifts - 1)
     }
 
     fn is_starved(&self) -> bool {
         let Self { plan, counts, .. } = self;
-        let has_room = self.running() < plan.slots / 8 && plan.limit.is_none_or(|limit| counts.active < limit.into());
+        let has_room = self.running() < plan.slots / 8
+            && plan.limits.is_none_or(|limits| counts.active < limits.concurrency.into());
         has_room && plan.slots >= 10 * MOST_WORKERS && counts.is_due() && counts.waiting >= STARVED_FROM
     }
 

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Monitor, RedisFacts, Stats};
-use crate::{jobs::Schedules, time::Timestamp};
+use crate::{
+    jobs::{ExistingQueue, Jobs, Schedules},
+    time::Timestamp,
+};
 
 /// One thing that was looked at.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -58,7 +61,7 @@ impl Check {
 }
 
 impl Monitor {
-    pub async fn checks(&self, schedules: &Schedules) -> Vec<Check> {
+    pub async fn checks(&self, jobs: &Jobs, schedules: &Schedules) -> Vec<Check> {
         if let Ok(true) = self.backend.store.needs_migration().await {
             let fix = "take a snapshot of Redis, since there is no way back; the first other request or drain then upgrades it";
             return vec![
@@ -77,15 +80,20 @@ impl Monitor {
         checks.extend([self.check_keys(), broker]);
         if let Ok(stats) = &stats {
             checks.extend([check_drain(stats), self.check_processors(stats, schedules).await]);
+            match jobs.report_existing().await {
+                Ok(queues) => checks.extend(queues.iter().map(check_existing)),
+                Err(cause) => checks.push(Check::new("existing queues", cause).fail("do as that says")),
+            }
         }
         checks
     }
 
     async fn check_processors(&self, stats: &Stats, schedules: &Schedules) -> Check {
-        let unworked = stats
-            .queues
-            .keys()
-            .filter(|&name| name != super::WEBHOOKS && self.queues.iter().all(|queue| queue.name != *name));
+        let unworked = stats.queues.keys().filter(|&name| {
+            name != super::WEBHOOKS
+                && !stats.failed_in_existing_queues.contains_key(name)
+                && self.queues.iter().all(|queue| queue.name != *name)
+        });
         let mut orphans: Vec<_> = unworked.map(|queue| format!("the queue {queue}")).collect();
         match schedules.orphans().await {
             Ok(ids) => orphans.extend(ids.iter().take(10).map(|id| format!("the schedule {id}"))),
@@ -154,6 +162,15 @@ fn check_redis(redis: &RedisFacts) -> Vec<Check> {
                 "set maxmemory, so that new work is refused before the machine runs out",
             ),
     ]
+}
+
+fn check_existing(queue: &ExistingQueue) -> Check {
+    let ExistingQueue { name, waiting, delayed, failed, left_alone, warnings, .. } = queue;
+    let counts = format!("{waiting} waiting, {delayed} delayed, {failed} failed");
+    Check::new(name, [counts].into_iter().chain(queue.notes()).collect::<Vec<_>>().join("; "))
+        .fail_if(!left_alone.is_empty(), "keep the old worker running until Bullhook can run those; see docs/jobs.md")
+        .warn_if(!warnings.is_empty(), "do as that says")
+        .warn_if(*failed > 0, "read them with `bullhook queues failed`, then retry or remove them")
 }
 
 fn check_drain(stats: &Stats) -> Check {

@@ -30,10 +30,17 @@ impl Monitor {
         };
 
         let sizes = stats.queues.iter().flat_map(|(queue, size)| {
+            let queue = label(queue);
             let states = [("waiting", size.waiting), ("active", size.active), ("delayed", size.delayed)];
             states.map(|(state, count)| (format!(r#"{{queue="{queue}",state="{state}"}}"#), count as f64))
         });
         family("queue_size", "Pending jobs.", &sizes.collect::<Vec<_>>());
+        let failed = stats.failed_in_existing_queues.iter();
+        let failed: Vec<_> =
+            failed.map(|(queue, &count)| (format!(r#"{{queue="{}"}}"#, label(queue)), count as f64)).collect();
+        if !failed.is_empty() {
+            family("queue_failed", "Jobs in an existing BullMQ queue's failed set.", &failed);
+        }
         for (name, help, value) in [
             ("oldest_due_seconds", "How long the longest-waiting due job has waited.", stats.oldest_due_seconds),
             ("jobs_completed_total", "Attempts that succeeded.", totals.completed as f64),
@@ -63,6 +70,11 @@ impl Monitor {
         family("delivery_latency_seconds", "From due to done.", &latency);
         Ok(text)
     }
+}
+
+/// An existing queue's name is the operator's choice.
+fn label(text: &str) -> String {
+    text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n")
 }
 
 /// Counts are since the last such line.

@@ -18,9 +18,9 @@ use crate::{
 pub struct Stats {
     /// All queues together.
     pub queue: QueueSize,
-    /// `webhooks`, and `jobs-` with each processor's name.
+    /// `webhooks`, `jobs-` with each processor's name, and each existing BullMQ queue with its prefix.
     pub queues: BTreeMap<String, QueueSize>,
-    /// How long the longest-waiting due job has waited, leaving out paused endpoints.
+    /// How long the longest-waiting due job has waited, leaving out paused endpoints and queues.
     pub oldest_due_seconds: f64,
     /// Attempts that ended, over the last minute or so.
     pub jobs_per_second: f64,
@@ -30,6 +30,9 @@ pub struct Stats {
     pub latency_ms: f64,
     /// Dead letters that are kept now.
     pub dead_letters: u64,
+    /// The size of each existing BullMQ queue's failed set.
+    #[serde(default)]
+    pub failed_in_existing_queues: BTreeMap<String, u64>,
     /// Since the namespace was first used.
     pub totals: Totals,
     /// When a drain, or a resident worker's upkeep, last ran.

@@ -26,7 +26,7 @@ use crate::{
     error::Result,
     id::{EndpointId, RunId, Target},
     jobs,
-    queue::{QueueCounts, QueueName},
+    queue::{QueueCounts, QueueName, Survey},
     store::Parts,
     time::{Timestamp, earliest},
 };
@@ -49,11 +49,13 @@ pub(crate) struct Monitor {
     backend: Arc<Backend>,
     /// Of this process's processors.
     queues: Vec<QueueName>,
+    /// Those that other programs fill.
+    existing: Vec<QueueName>,
 }
 
 impl Monitor {
-    pub fn new(backend: Arc<Backend>, queues: Vec<QueueName>) -> Self {
-        Self { backend, queues }
+    pub fn new(backend: Arc<Backend>, queues: Vec<QueueName>, existing: Vec<QueueName>) -> Self {
+        Self { backend, queues, existing }
     }
 
     pub async fn stats(&self) -> Result<Stats> {
@@ -126,20 +128,28 @@ impl Monitor {
     async fn read(&self) -> Result<(Stats, HashMap<String, u64>)> {
         let Backend { store, queues, config, .. } = &*self.backend;
         let names = self.all_queues().await?;
-        let (jobs, oldest, counts, server) = tokio::try_join!(
+        let (jobs, oldest, existing, existing_oldest, counts, server) = tokio::try_join!(
             try_join_all(names.iter().map(|queue| queues.counts(queue))),
             try_join_all(names.iter().map(|queue| self.oldest_due(queue))),
+            try_join_all(self.existing.iter().map(|queue| queues.survey(queue))),
+            try_join_all(self.existing.iter().map(|queue| queues.foreign_oldest_due(queue))),
             self.counts(),
             store.server(),
         )?;
         let mut sizes = BTreeMap::from([(WEBHOOKS.into(), counts.deliveries)]);
-        for (name, QueueCounts { waiting, active, delayed, .. }) in names.iter().zip(jobs) {
+        let mut failed_in_existing_queues = BTreeMap::new();
+        for (name, Survey { waiting, active, delayed, failed, .. }) in self.existing.iter().zip(existing) {
+            sizes.insert(name.qualified(), QueueSize { waiting, active, delayed });
+            failed_in_existing_queues.insert(name.qualified(), failed);
+        }
+        for (name, &QueueCounts { waiting, active, delayed, .. }) in names.iter().zip(&jobs) {
             let size = QueueSize { waiting, active, delayed };
             if size.total() > 0 || self.queues.contains(name) {
                 sizes.insert(name.to_string(), size);
             }
         }
-        let oldest = earliest(oldest.into_iter().chain([counts.oldest_due]));
+        let unpaused = oldest.into_iter().zip(&jobs).filter(|(_, queue)| !queue.is_paused).map(|(since, _)| since);
+        let oldest = earliest(unpaused.chain(existing_oldest).chain([counts.oldest_due]));
         let waited = oldest.map(|since| Timestamp::now().since(since)).unwrap_or_default();
         let totals = Totals::from(&counts.counters);
         let Rates { jobs_per_second, failure_rate, latency_ms, .. } = self.recent_rates(totals).await?;
@@ -151,6 +161,7 @@ impl Monitor {
             failure_rate,
             latency_ms,
             dead_letters: counts.dead_letters,
+            failed_in_existing_queues,
             totals,
             last_drain_at: counts.last_drain_at,
             shifts: counts.shifts,

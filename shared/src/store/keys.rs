@@ -75,6 +75,7 @@ keys! {
     samples = "stats:samples";
     sampled = "stats:sampled";
     schedules = "schedules";
+    schedule_runs = "schedules:runs";
     schedules_unsynced = "schedules:unsynced";
     processor_secret = "processors:secret";
     shift_called = "shifts:called";

@@ -1,4 +1,4 @@
-//! Erases an event, or all that a tenant has.
+//! Erases an event, a job, or all that a tenant has.
 
 use std::time::Duration;
 
@@ -36,8 +36,12 @@ struct Erased {
 impl Upkeep {
     /// Erases an event and its deliveries. Once it has answered, no request for it starts.
     pub async fn erase_event(&self, id: &RecordId) -> Result<()> {
+        if id.kind() == Kind::Event { self.erase_record(id).await } else { Err(Error::NotFound(id.to_string())) }
+    }
+
+    pub async fn erase_record(&self, id: &RecordId) -> Result<()> {
         let mut last_start = Instant::now();
-        if id.kind() != Kind::Event || self.erase(std::slice::from_ref(id), BROKER_KEEPS, &mut last_start).await? == 0 {
+        if self.erase(std::slice::from_ref(id), BROKER_KEEPS, &mut last_start).await? == 0 {
             return Err(Error::NotFound(id.to_string()));
         }
         sleep_until(last_start).await;

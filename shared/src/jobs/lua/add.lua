@@ -6,8 +6,8 @@ return function(add)
     if in_use or record.was_erased(job.tenant, job.accepted_at) then
       results[index] = in_use and in_use ~= (job.record.fingerprint or '') and 'conflict' or 'known'
     else
-      record.create(job.record, job.tenant, record.new_deliveries({ job.processor }))
-      script.later('SADD', keys.unqueued, job.record.id .. '.' .. job.processor .. '.1')
+      record.create(job.record, job.tenant, { 'd:' .. job.processor, cmsgpack.pack({ 'waiting', job.run, 0, 0, 0, 0, '' }) })
+      script.later('SADD', keys.unqueued, job.record.id .. '.' .. job.processor .. '.' .. script.text(job.run))
       script.later('SADD', keys.processors, job.processor)
       results[index] = 'new'
     end

@@ -1,5 +1,7 @@
 //! `/v1/jobs` and `/v1/wake`
 
+mod queues;
+
 use axum::{
     Json,
     extract::{FromRequest, Request},
@@ -22,7 +24,11 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(add_job, list_jobs)).routes(routes!(get_job, cancel_job)).routes(routes!(wake))
+    Routes::new()
+        .routes(routes!(add_job, list_jobs))
+        .routes(routes!(get_job, cancel_job))
+        .routes(routes!(wake))
+        .merge(queues::routes())
 }
 
 /// Stores a job for a processor.
@@ -62,7 +68,7 @@ async fn add_job(
     Ok((StatusCode::ACCEPTED, Json(Created { id: api.app.add_job_for(asker, job, envelope.trace).await? })))
 }
 
-/// Lists jobs, newest first, without their results and attempts.
+/// Lists jobs, newest first, without their arguments, results and attempts.
 #[utoipa::path(
     get, path = "/v1/jobs", tag = "jobs", params(JobQuery),
     responses((status = 200, description = "A page", body = Page<JobStatus>)),
@@ -86,13 +92,13 @@ async fn get_job(api: State, caller: Caller, id: Result<Id<RecordId>>) -> Result
     if user.is_none() || job.user == user { Ok(Json(job)) } else { Err(Error::NotFound(job.id.to_string())) }
 }
 
-/// Cancels a job that is waiting or delayed.
+/// Cancels a job that is waiting or delayed, or erases one that has finished.
 #[utoipa::path(
     delete, path = "/v1/jobs/{id}", tag = "jobs", params(("id" = String, Path)),
-    responses((status = 204, description = "Cancelled")),
+    responses((status = 204, description = "Cancelled or erased")),
 )]
 async fn cancel_job(api: State, _: Operator, Id(id): Id<RecordId>) -> Result<StatusCode> {
-    api.app.cancel_job(&id).await.map(|()| StatusCode::NO_CONTENT)
+    api.app.delete_job(&id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Starts a shift unless one is on. It is for producers that add to a BullMQ queue themselves.

@@ -1,0 +1,66 @@
+//! `bullhook schedules`
+
+use anyhow::Result;
+use bullhook::{Label, jobs::Schedule};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    Client,
+    output::{or_blank, say, table, when},
+    send::Created,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List schedules (the default)
+    List,
+    /// Post a schedule's job now
+    Run { id: Label },
+}
+
+#[derive(Deserialize)]
+struct Page {
+    data: Vec<Schedule>,
+    next_cursor: Option<String>,
+}
+
+pub async fn run(client: &Client, options: Options) -> Result<()> {
+    match options.action.unwrap_or(Action::List) {
+        Action::List => list(client).await,
+        Action::Run { id } => {
+            let request = client.post(&["schedules", id.as_str(), "run"]);
+            client.show(request, |job: &Created| job.id.to_string()).await.map(drop)
+        }
+    }
+}
+
+async fn list(client: &Client) -> Result<()> {
+    let (mut all, mut cursor) = (Vec::new(), None);
+    loop {
+        let page: Page = client.fetch(client.get(&["schedules"]).query(&[("cursor", cursor)])).await?;
+        all.extend(page.data);
+        cursor = page.next_cursor;
+        if cursor.is_none() {
+            break;
+        }
+    }
+    say(match all.len() {
+        _ if client.wants_json => serde_json::to_string(&json!({ "data": all }))?,
+        0 => "None.".into(),
+        _ => table(["id", "when", "processor", "next run", "last run"], all.into_iter().map(row).collect()),
+    })
+}
+
+fn row(schedule: Schedule) -> [String; 5] {
+    let cron = schedule.cron.map(|cron| format!("{cron} {}", schedule.timezone.as_deref().unwrap_or("UTC")));
+    let timing = or_blank(cron.or(schedule.every.map(|every| format!("every {every}"))));
+    let [next, last] = [schedule.next_run_at, schedule.last_run_at].map(|at| or_blank(at.map(when)));
+    [schedule.id.to_string(), timing, schedule.processor, next, last]
+}

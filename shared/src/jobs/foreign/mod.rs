@@ -1,0 +1,121 @@
+//! Works a BullMQ queue that another program fills. Its jobs keep their own format, and get no record of ours. What
+//! cannot be run as a Node worker would run it is left for one.
+
+mod report;
+
+use std::sync::Arc;
+
+use serde_json::{Value, value::RawValue};
+
+pub(crate) use self::report::FailedQuery;
+pub use self::report::{ExistingQueue, FailedJob, LeftAlone};
+use super::{
+    Job, Source,
+    handler::SLOTS_PER_SHIFT,
+    registry::Registry,
+    runner::{Ending, Runner},
+};
+use crate::{
+    backend::Backend,
+    config::ProcessorSettings,
+    error::Result,
+    id::Tenant,
+    queue::{ActiveJob, ForeignJob, ForeignQueue, JobEnd, QueueName, WorkerPlan},
+    store::persist,
+    telemetry::JobLog,
+    time::{Timestamp, YEAR},
+};
+
+const RESULT_NOT_KEPT: &str = "the result was cut off or over 16 MiB, so it is not kept";
+
+pub(super) fn plan(backend: &Arc<Backend>, registry: &Arc<Registry>, (prefix, name): &(String, String)) -> WorkerPlan {
+    let (dedicated, general) = registry.serving(name);
+    let concurrency =
+        dedicated.iter().map(|settings| settings.concurrency).max().unwrap_or(ProcessorSettings::default().concurrency);
+    let longest = dedicated.iter().chain(&general).map(|settings| settings.timeout.0).max().unwrap_or_default();
+    let settings = registry.queue_settings(name).expect("checked when the registry was made");
+    let name = QueueName { prefix: prefix.clone(), name: name.clone() };
+    let queue = Arc::new(ForeignQueue::new(backend.store.clone(), name.clone(), settings));
+    let shared = Arc::new((registry.clone(), queue.clone()));
+    let handle = move |job| {
+        let shared = shared.clone();
+        async move { handle(&shared.0, &shared.1, job).await }
+    };
+    WorkerPlan::new(name, SLOTS_PER_SHIFT.min(concurrency as usize), longest, handle).foreign(queue)
+}
+
+/// A job's processor and arguments, or why the job is left alone.
+fn route<'a>(registry: &'a Registry, queue: &str, job: &ForeignJob) -> Result<(&'a Runner, Box<RawValue>), String> {
+    let runner = registry
+        .route(queue, &job.name)
+        .ok_or_else(|| format!("there is no processor named {queue}/{0}, {0} or {queue}/*", job.name))?;
+    match job.backoff(1, 0.0) {
+        Err(strategy) if job.may_retry_after(job.attempts_made + 1) && !runner.has_own_backoff => {
+            Err(format!("its backoff strategy {strategy} is its old worker's, and its processor has no backoff set"))
+        }
+        _ => Ok((runner, job.arguments()?)),
+    }
+}
+
+async fn handle(registry: &Registry, queue: &ForeignQueue, active: ActiveJob) -> Result<JobEnd> {
+    let Some(job) = persist(|| queue.read(&active)).await? else { return Ok(JobEnd::Leave) };
+    persist(|| queue.add_next_tick(&job)).await?;
+    let verdict = match route(registry, &queue.name.name, &job) {
+        Err(reason) => queue.leave(&active, &job, &reason).await,
+        Ok(_) if queue.respell(&active, &job).await? => Ok(JobEnd::HandBack),
+        Ok((runner, arguments)) => attempt(queue, &active, &job, runner, arguments).await,
+    };
+    persist(|| queue.fence_next_tick(&job)).await?;
+    verdict
+}
+
+async fn attempt(
+    queue: &ForeignQueue,
+    active: &ActiveJob,
+    job: &ForeignJob,
+    runner: &Runner,
+    arguments: Box<RawValue>,
+) -> Result<JobEnd> {
+    // Processors drop repeats by this id, and BullMQ's own can be used again once its job is gone.
+    let id = format!("{}-{}-{}-{}", queue.name.prefix, queue.name, job.id, active.added_at());
+    let (tenant, attempt) = (Tenant::default(), job.attempts_made + 1);
+    let log = JobLog { id: &id, kind: &job.name, tenant: &tenant, endpoint: None, attempt, trace: None };
+
+    let Some(_slot) = active.while_taking_work(runner.slots.acquire()).await else { return Ok(JobEnd::HandBack) };
+    let children = if runner.engine.takes_children() { queue.children(job).await? } else { Default::default() };
+    let source = Some(Source { queue: queue.name.name.clone(), id: job.id.clone(), children });
+    let work =
+        Job { id: id.clone(), name: job.name.clone(), tenant: tenant.clone(), user: None, attempt, arguments, source };
+    log.started();
+    let Some(ran) = active.in_time(runner.run(work, None)).await.transpose()? else { return Ok(JobEnd::HandBack) };
+    let verdict = match ran.ending {
+        Ending::Done { result, .. } => {
+            log.completed(ran.duration);
+            let ms = Timestamp::now().since(job.due_at()).as_millis() as u64;
+            let bucket = (1..=5).map(|power| 10u64.pow(power)).find(|&bound| ms <= bound);
+            let bucket = bucket.map_or("latency_more".into(), |bound| format!("latency_{bound}"));
+            queue.tally(&[("completed", 1), ("latency_sum", ms), (&bucket, 1)]).await;
+            let as_value = |result: Box<RawValue>| result.get().parse().unwrap_or_else(|_| Value::from(result.get()));
+            JobEnd::Return(result.map_or(RESULT_NOT_KEPT.into(), as_value))
+        }
+        Ending::Snooze(wait) => {
+            log.snoozed(wait);
+            return active.postpone(Timestamp::now() + wait).await.map(|()| JobEnd::Leave);
+        }
+        Ending::Failed { failure, may_retry, retry_after, .. } => {
+            log.failed(&failure.code, ran.duration);
+            if may_retry && job.may_retry_after(attempt) {
+                let backoff = job.backoff(attempt, rand::random());
+                let backoff = backoff.unwrap_or_else(|_| runner.settings.backoff.wait_after(attempt).min(YEAR));
+                let wait = backoff.max(retry_after.unwrap_or_default());
+                log.retrying(wait);
+                queue.tally(&[("failed", 1), ("retried", 1)]).await;
+                return queue.retry(active, job, &failure.reason, wait).await;
+            }
+            log.dead(&failure.code);
+            queue.tally(&[("failed", 1), ("dead", 1)]).await;
+            JobEnd::Fail(failure.reason)
+        }
+    };
+    persist(|| queue.count_last_attempt(active, job)).await.map(|()| verdict)
+}
