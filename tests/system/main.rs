@@ -3,6 +3,7 @@
 mod aws;
 mod chaos;
 mod cli;
+mod comparison;
 mod connections;
 mod controls;
 mod crashes;
