@@ -482,6 +482,21 @@ Resources:
       EvaluationPeriods: 1
       TreatMissingData: notBreaching
 
+  DataLostAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: See docs/runbook.md#data-lost
+      AlarmActions: [!Ref Alerts]
+      Namespace: Bullhook
+      MetricName: data_lost
+      Dimensions: [{Name: namespace, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
   BrokerDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:

@@ -6,6 +6,7 @@ locals {
     worker-crash         = { metric = "stalled_jobs", statistic = "Sum", over = 0, periods = 1 }
     dead-letters-growing = { metric = "dead_lettered", statistic = "Sum", over = 0, periods = 2 }
     redis-nearly-full    = { metric = "redis_memory_ratio", statistic = "Maximum", over = 0.7, periods = 1 }
+    data-lost            = { metric = "data_lost", statistic = "Maximum", over = 0, periods = 1 }
     endpoint-disabled    = { metric = "endpoints_disabled", statistic = "Sum", over = 0, periods = 1 }
     drain-silent         = { metric = "drain_heartbeat", statistic = "Sum", over = null, periods = var.drain_silent_minutes }
   }

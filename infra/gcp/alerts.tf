@@ -14,6 +14,7 @@ locals {
     worker-crash         = { metric = "stalled_jobs", over = 0, lines = 0 }
     dead-letters-growing = { metric = "dead_lettered", over = 0, lines = 1 }
     redis-nearly-full    = { metric = "redis_memory_ratio", over = 0.7, lines = 0 }
+    data-lost            = { metric = "data_lost", over = 0, lines = 0 }
     endpoint-disabled    = { metric = "endpoints_disabled", over = 0, lines = 0 }
     drain-silent         = { metric = "drain_heartbeat", over = 0, lines = null }
   }

@@ -29,3 +29,6 @@ groups:
       - alert: BullhookEndpointDisabled
         expr: max by (job) (increase(bullhook_endpoints_disabled_total[5m])) > 0
         annotations: {runbook: "docs/runbook.md#endpoint-disabled"}
+      - alert: BullhookDataLost
+        expr: max by (job) (bullhook_data_lost) > 0
+        annotations: {runbook: "docs/runbook.md#data-lost"}

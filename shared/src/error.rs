@@ -28,8 +28,8 @@ pub enum Error {
     /// The request contradicts what is stored.
     #[error("{0}")]
     Conflict(String),
-    /// Redis is running short, and this tenant holds the most.
-    #[error("tenant {0} holds more pending work than any other and Redis is running short; retry once it has drained")]
+    /// Redis is running short, and this tenant holds much of it.
+    #[error("{0}")]
     OverQuota(String),
     /// Redis or the broker cannot be used just now. Trying again can succeed.
     #[error("{0}")]

@@ -45,7 +45,9 @@ async fn an_operator_finds_what_failed_and_replays_it() {
         (&["dead", "list"], "http_500"),
         (&["dead", "show", text(&letter["id"])], AWKWARD),
         (&["dead", "show", text(&letter["id"]), "--json"], AWKWARD),
-        (&["dead", "delete", text(&other["id"])], "Deleted"),
+        (&["dead", "delete", "--since", "1h", "--dry-run"], "2 matched, 0 deleted"),
+        (&["dead", "delete", "--tenant", "other"], "0 matched"),
+        (&["dead", "delete", text(&other["id"])], "1 matched, 1 deleted"),
         (&["dead", "replay", "--all", "--dry-run"], "1 matched, 0 replayed"),
         (&["stats"], "2 retried"),
         (&["portal", "shop"], "/ui#token=bht_"),
@@ -56,6 +58,7 @@ async fn an_operator_finds_what_failed_and_replays_it() {
     }
     for (arguments, words) in [
         (&["dead", "replay"][..], "say what to replay"),
+        (&["dead", "delete"], "say what to delete"),
         (&["dead", "replay", text(&other["id"])], "not dead letters"),
         (&["dead", "--tenant", "shop", "replay", "--all"], "before `replay`, and not --tenant"),
         (&["send", "a", "{not json"], "expected JSON"),

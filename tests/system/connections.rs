@@ -15,7 +15,10 @@ use parking_lot::Mutex;
 use rig::{Api, Receiver, Reply, until};
 use serde_json::json;
 
-use crate::{serving, text};
+use crate::{
+    jobs::{add, job_in},
+    serving, text,
+};
 
 const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
 
@@ -205,4 +208,25 @@ async fn a_compressed_reply_is_decoded_up_to_the_cap() {
         let delivery = api.delivery_in("dead", &api.send(json!({ "tenant": form })).await).await;
         assert_eq!(delivery["attempts"][0]["response"], "no such order. ".repeat(100)[..1024], "{form}");
     }
+}
+
+#[tokio::test]
+async fn a_request_that_dies_on_a_reused_connection_costs_no_attempt() {
+    let (deployment, api) = serving().await;
+    let server = RawServer::subscribed(&api, plain, |mut peer| {
+        if peer.read_request().is_some() {
+            peer.write(OK);
+            peer.read_request();
+        }
+    })
+    .await;
+    for _ in 0..4 {
+        assert_eq!(server.deliver(&api).await, "ok");
+    }
+    drop(api);
+    let api = deployment.with("BULLHOOK_HTTP_PROCESSORS", format!("work={}", server.url)).serve().await;
+    for _ in 0..4 {
+        job_in("completed", &api, &add(&api, json!({ "processor": "work" })).await).await;
+    }
+    assert_eq!(api.get("/v1/stats").await.expect(200)["totals"]["failed"], 0);
 }

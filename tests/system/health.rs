@@ -8,7 +8,7 @@ use crate::{now, seconds_between, serving};
 /// The operator's own endpoint for `endpoint.*` events.
 async fn watch(api: &Api) -> Receiver {
     let operator = Receiver::ok();
-    api.endpoint(&operator.url, json!({ "tenant": "_bullhook", "event_types": ["endpoint.*"] })).await;
+    api.endpoint(&operator.url, json!({ "tenant": "_bullhook", "event_types": ["endpoint.failing", "endpoint.recovered", "endpoint.disabled"] })).await;
     operator
 }
 
@@ -137,7 +137,8 @@ async fn unbroken_failure_disables_an_endpoint_and_notices_never_trigger_notices
     }
     let about_customer = [json!(["endpoint.disabled", endpoints[0]]), json!(["endpoint.failing", endpoints[0]])];
     until("the notices", async || deployment.redis.query::<u32>(("LLEN", "{bullhook}:notices")).await == 0).await;
-    let events = api.list("/v1/events?tenant=_bullhook").await;
+    let mut events = api.list("/v1/events?tenant=_bullhook").await;
+    events.retain(|event| event["type"] != "endpoint.exhausted" || event["payload"]["endpoint_id"] != endpoints[0]);
     assert_eq!(
         events.iter().map(|event| json!([event["type"], event["payload"]["endpoint_id"]])).collect::<Vec<_>>(),
         about_customer

@@ -1,5 +1,6 @@
 //! Bullhook's promises, each checked on the real binaries, real Redis and real sockets.
 
+mod answers;
 mod aws;
 mod chaos;
 mod cli;
@@ -23,6 +24,7 @@ mod interop;
 mod jobs;
 mod kills;
 mod kitchen;
+mod memory;
 mod observing;
 mod pacing;
 mod pipeline;

@@ -40,7 +40,10 @@ async fn a_full_redis_drops_history_then_refuses_the_largest_tenant_then_all_and
     refusal.expect_problem(429, "tenant hog holds more");
     api.get(&format!("/v1/events/{history}")).await.expect(404);
     let (of_small, refusal) = fill(&api, "small").await;
-    refusal.expect_problem(503, "% full");
+    refusal.expect_problem(429, "tenant small holds more");
+    deployment.redis.query::<()>(("CONFIG", "SET", "maxmemory", "22mb")).await;
+    until("Redis to be seen as full", async || api.post("/v1/events", incompressible("small")).await.status == 503)
+        .await;
     assert!(of_small > 20 && refusal.headers.contains_key("retry-after"));
 
     api.post(&format!("/v1/endpoints/{}/test", endpoints[1]), "").await.expect_problem(503, "% full");
@@ -169,6 +172,7 @@ async fn beyond_baseline(redis: &Redis) -> Vec<String> {
         "changes",
         "owners",
         "delayed",
+        "exhausted",
         "meta",
         "id",
         "events",

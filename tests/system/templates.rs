@@ -112,7 +112,7 @@ fn every_alert_is_in_every_template_and_has_a_runbook_entry() {
     let runbook = read("docs/runbook.md").to_lowercase().replace(' ', "-");
     let rules = read("infra/prometheus/alerts.yml");
     let alerts = between(&rules, "runbook.md#", "\"");
-    assert_eq!(alerts.len(), 7);
+    assert_eq!(alerts.len(), 8);
     for alert in alerts {
         assert!(runbook.contains(&format!("##-{alert}\n")), "{alert}");
         assert!(TEMPLATES.iter().all(|template| read(template).contains(alert)), "{alert}");

@@ -1,8 +1,8 @@
 //! `bullhook dead`
 
 use anyhow::{Context, Result, ensure};
-use bullhook::{DeadLetter, EndpointId, Replayed};
-use serde::Serialize;
+use bullhook::{DeadLetter, EndpointId};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
@@ -26,9 +26,9 @@ enum Action {
     /// Show one, with its payload and attempts
     Show { id: String },
     /// Put dead letters back to pending: by id, by filters, or all
-    Replay(Replay),
-    /// Give up on one
-    Delete { id: String },
+    Replay(Selection),
+    /// Give up on dead letters: by id, by filters, or all
+    Delete(Selection),
 }
 
 #[derive(clap::Args, Serialize)]
@@ -53,7 +53,7 @@ struct List {
 }
 
 #[derive(clap::Args, Serialize)]
-struct Replay {
+struct Selection {
     /// Dead letters' ids, or events'
     ids: Option<Vec<String>>,
     #[command(flatten)]
@@ -73,27 +73,40 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
             client.list("dead-letters", &filters, most.limit, ["id", "what", "tenant", "reason", "died"], row).await
         }
         Action::Show { id } => client.show(client.get(&["dead-letters", &id]), describe).await.map(drop),
-        Action::Replay(request) => replay(client, &request).await,
-        Action::Delete { id } => client.delete(&["dead-letters", &id], "Deleted.").await,
+        Action::Replay(request) => act(client, &request, "replay", "replayed").await,
+        Action::Delete(request) => act(client, &request, "delete", "deleted").await,
     }
 }
 
-async fn replay(client: &Client, request: &Replay) -> Result<()> {
-    let (mut body, mut done) = (json!(request), Replayed::default());
+#[derive(Deserialize)]
+struct Step {
+    matched: usize,
+    #[serde(rename = "replayed", alias = "deleted")]
+    changed: usize,
+    #[serde(default)]
+    unmatched: Vec<String>,
+    next_cursor: Option<String>,
+}
+
+async fn act(client: &Client, request: &Selection, verb: &str, done: &str) -> Result<()> {
+    let (mut body, mut matched, mut changed, mut unmatched) = (json!(request), 0, 0, Vec::new());
     loop {
-        let step = client.fetch::<Replayed>(client.post(&["dead-letters", "replay"]).json(&body)).await;
-        let step = step.with_context(|| format!("stopped after replaying {}", done.replayed))?;
-        (done.matched, done.replayed) = (done.matched + step.matched, done.replayed + step.replayed);
-        done.unmatched.extend(step.unmatched);
+        let step = client.fetch::<Step>(client.post(&["dead-letters", verb]).json(&body)).await;
+        let step = step.with_context(|| format!("stopped with {changed} {done}"))?;
+        (matched, changed) = (matched + step.matched, changed + step.changed);
+        unmatched.extend(step.unmatched);
         let Some(cursor) = step.next_cursor else { break };
         body["cursor"] = json!(cursor);
     }
-    let Replayed { matched, replayed, .. } = done;
-    say(if client.wants_json { json!(done).to_string() } else { format!("{matched} matched, {replayed} replayed.") })?;
-    ensure!(done.unmatched.is_empty(), "these are not dead letters: {}", done.unmatched.join(", "));
+    let mut summary = json!({ "matched": matched, done: changed, "next_cursor": null });
+    if !unmatched.is_empty() {
+        summary["unmatched"] = json!(unmatched);
+    }
+    say(if client.wants_json { summary.to_string() } else { format!("{matched} matched, {changed} {done}.") })?;
+    ensure!(unmatched.is_empty(), "these are not dead letters: {}", unmatched.join(", "));
     ensure!(
-        request.dry_run || replayed == matched,
-        "the rest were pending already, or their endpoint is disabled or deleted"
+        request.dry_run || changed == matched,
+        "the rest were no longer dead, or their endpoint is disabled or deleted"
     );
     Ok(())
 }

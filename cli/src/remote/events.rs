@@ -23,7 +23,12 @@ enum Action {
     /// List events (the default)
     List(List),
     /// Show an event, its attempts and why it waits
-    Show { id: RecordId },
+    Show {
+        id: RecordId,
+        /// Start at this delivery, if an earlier answer had no room for all
+        #[arg(long)]
+        cursor: Option<EndpointId>,
+    },
 }
 
 #[derive(clap::Args, Serialize)]
@@ -54,7 +59,9 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
         Action::List(list) => {
             client.list("events", &list, list.most.limit, ["id", "type", "tenant", "deliveries", "posted"], row).await
         }
-        Action::Show { id } => client.show(client.get(&["events", id.as_str()]), describe).await.map(drop),
+        Action::Show { id, cursor } => {
+            client.show(client.get(&["events", id.as_str()]).query(&[("cursor", cursor)]), describe).await.map(drop)
+        }
     }
 }
 
@@ -81,5 +88,6 @@ fn describe(event: &Event) -> String {
         ]);
         parts.push(format!("{summary}\n{}", attempts(&delivery.attempts)));
     }
+    parts.extend(event.next_cursor.iter().map(|cursor| format!("It has more deliveries: add --cursor {cursor}")));
     parts.join("\n\n")
 }

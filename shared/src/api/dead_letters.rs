@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     bulk::Replayed,
-    dead_letters::{DeadLetter, DeadLetterQuery, Replay},
+    dead_letters::{DeadLetter, DeadLetterQuery, Deleted, Replay},
     error::Result,
     store::Page,
 };
@@ -20,6 +20,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_dead_letters))
         .routes(routes!(replay_dead_letters))
+        .routes(routes!(delete_dead_letters))
         .routes(routes!(get_dead_letter, delete_dead_letter))
 }
 
@@ -66,4 +67,18 @@ async fn replay_dead_letters(
     body: Body,
 ) -> Result<Json<Replayed>> {
     api.app.dead_letters.replay(owner.as_ref(), &body.parse()?, deadline).await.map(Json)
+}
+
+/// Gives up on dead letters, picked out as for a replay.
+#[utoipa::path(
+    post, path = "/v1/dead-letters/delete", tag = "dead letters", request_body = Replay,
+    responses((status = 200, description = "What was done", body = Deleted)),
+)]
+async fn delete_dead_letters(
+    api: State,
+    Owner(owner): Owner,
+    Deadline(deadline): Deadline,
+    body: Body,
+) -> Result<Json<Deleted>> {
+    api.app.dead_letters.delete_all(owner.as_ref(), &body.parse()?, deadline).await.map(Json)
 }

@@ -2,7 +2,7 @@
 
 use axum::{Json, http::StatusCode};
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    id::{RecordId, Tenant},
+    id::{EndpointId, RecordId, Tenant},
     store::Page,
     webhooks::{Event, EventQuery, NewEvent},
 };
@@ -37,6 +37,14 @@ struct Batch<'a> {
 struct CreatedBatch {
     /// In the order of the request.
     ids: Vec<RecordId>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct DeliveriesQuery {
+    /// The event's `next_cursor`, for the deliveries that an earlier answer left out.
+    cursor: Option<EndpointId>,
 }
 
 /// Stores an event for delivery to every endpoint that matches it.
@@ -90,11 +98,16 @@ async fn list_events(
 
 /// Reads an event, with its deliveries and their attempts.
 #[utoipa::path(
-    get, path = "/v1/events/{id}", tag = "events", params(("id" = String, Path)),
+    get, path = "/v1/events/{id}", tag = "events", params(("id" = String, Path), DeliveriesQuery),
     responses((status = 200, description = "The event", body = Event)),
 )]
-async fn get_event(api: State, Owner(owner): Owner, Id(id): Id<RecordId>) -> Result<Json<Event>> {
-    api.app.webhooks.event(&id, owner.as_ref()).await.map(Json)
+async fn get_event(
+    api: State,
+    Owner(owner): Owner,
+    Id(id): Id<RecordId>,
+    Query(query): Query<DeliveriesQuery>,
+) -> Result<Json<Event>> {
+    api.app.webhooks.event_from(&id, owner.as_ref(), query.cursor).await.map(Json)
 }
 
 /// Erases an event. What has not been sent is not.

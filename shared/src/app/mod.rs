@@ -168,9 +168,23 @@ impl App {
         let bytes = requests.iter().map(|request| request.sealed_body.len() + DELIVERY_BYTES).sum();
         let is_from = |tenant: &_| requests.iter().any(|request| request.header.tenant == *tenant);
         self.backend.capacity.admit(is_from, bytes).await?;
-        match &**requests {
+        let written = match &**requests {
             [job] if job.id.kind() == Kind::Job => self.jobs.add(job).await,
             _ => self.webhooks.publisher.publish(requests).await,
+        };
+        if let Err(Error::Conflict(_)) = written {
+            Box::pin(self.refuse_erased(requests)).await?;
         }
+        written
+    }
+
+    /// Tells a key whose event or job was erased from one that names a different request.
+    async fn refuse_erased(&self, requests: &[Accepted]) -> Result<()> {
+        let store = &self.backend.store;
+        let keys: Vec<_> = requests.iter().map(|request| store.keys.tombstone(&request.id)).collect();
+        let tombstones: Vec<Option<String>> = store.query(&redis::Cmd::mget(keys)).await?;
+        let Some(index) = tombstones.iter().position(|value| value.as_deref() == Some("erased")) else { return Ok(()) };
+        let place = if requests.len() > 1 { format!("events[{index}].") } else { String::new() };
+        Err(Error::Conflict(format!("{place}idempotency_key: it names {}, which was erased", requests[index].id)))
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
+pub(crate) use self::replay::Deleted;
 pub use self::replay::Replay;
 use crate::{
     backend::Backend,
@@ -108,7 +109,11 @@ impl DeadLetters {
     pub async fn list(&self, owner: Option<&Tenant>, query: &DeadLetterQuery) -> Result<Page<DeadLetter>> {
         let filter = Filter::new(owner, &query.tenant, &query.endpoint_id, &query.processor)?;
         let window = Window::new(query.since, query.until, query.cursor, query.limit)?;
-        let Page { data: ids, next_cursor } = self.page(&filter, &window).await?;
+        window.fitting(|window| self.read_page(&filter, window)).await
+    }
+
+    async fn read_page(&self, filter: &Filter, window: Window) -> Result<Page<DeadLetter>> {
+        let Page { data: ids, next_cursor } = self.page(filter, &window).await?;
         let excerpts = self.backend.store.excerpts(&ids, Parts::LAST_ATTEMPT).await?;
         let letters = excerpts.iter().filter_map(|record| self.describe(record, record.deliveries.keys().next()?));
         Ok(Page { data: letters.collect::<Result<_>>()?, next_cursor })
@@ -116,7 +121,8 @@ impl DeadLetters {
 
     pub async fn get(&self, owner: Option<&Tenant>, id: &str) -> Result<DeadLetter> {
         let delivery = self.find_one(owner, id).await?;
-        let mut record = self.backend.store.record(&delivery.record, delivery.record.kind(), owner).await?;
+        let found = self.backend.store.excerpts(std::slice::from_ref(&delivery), Parts::ALL).await?.pop();
+        let mut record = found.ok_or_else(|| missing(id))?;
         let letter = self.describe(&record, &delivery.target).ok_or_else(|| missing(id))??;
         Ok(DeadLetter { payload: Some(record.body(&self.backend.vault)?), ..letter })
     }

@@ -1,8 +1,9 @@
-//! Dead letters back to pending, with a fresh schedule.
+//! Many dead letters at once: back to pending with a fresh schedule, or deleted.
 
 use std::collections::HashSet;
 
-use serde::Deserialize;
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
@@ -11,12 +12,12 @@ use crate::{
     bulk::{Progress, ReplayCursor, Replayed, check_ids},
     error::{Error, Result},
     id::{DeliveryId, EndpointId, Kind, Target, Tenant},
-    store::{Page, Window},
+    store::{Page, State, Window},
     time::Timestamp,
     webhooks::Mode,
 };
 
-/// Which dead letters to replay: by id, by filters, or all. Those given must all hold.
+/// Which dead letters to replay or delete: by id, by filters, or all. Those given must all hold.
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Replay {
@@ -44,6 +45,27 @@ pub struct Replay {
     cursor: Option<ReplayCursor>,
 }
 
+/// What a deletion did.
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Deleted {
+    /// How many the request picked out.
+    matched: usize,
+    /// How many of those now read as cancelled. The rest were replayed or deleted meanwhile.
+    deleted: usize,
+    /// Those of the request's ids that picked out nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unmatched: Vec<String>,
+    /// If the call stopped short: send the same request again with this as `cursor`.
+    #[schema(value_type = Option<String>)]
+    next_cursor: Option<ReplayCursor>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    Replay,
+    Delete,
+}
+
 impl Replay {
     pub(crate) fn is_for_broker(&self) -> Result<bool> {
         let Self { ids, tenant, endpoint_id, processor, since, until, .. } = self;
@@ -61,27 +83,44 @@ impl Replay {
 
 impl DeadLetters {
     pub async fn replay(&self, owner: Option<&Tenant>, request: &Replay, deadline: Instant) -> Result<Replayed> {
+        self.act(Action::Replay, owner, request, deadline).await
+    }
+
+    pub async fn delete_all(&self, owner: Option<&Tenant>, request: &Replay, deadline: Instant) -> Result<Deleted> {
+        let Replayed { matched, replayed: deleted, unmatched, next_cursor } =
+            self.act(Action::Delete, owner, request, deadline).await?;
+        Ok(Deleted { matched, deleted, unmatched, next_cursor })
+    }
+
+    async fn act(
+        &self,
+        action: Action,
+        owner: Option<&Tenant>,
+        request: &Replay,
+        deadline: Instant,
+    ) -> Result<Replayed> {
         let Replay { ids, tenant, endpoint_id, processor, since, until, all, broker, dry_run, cursor } = request;
         if *broker {
-            return Err(Error::invalid("broker", "invoke the replay function for this"));
+            return Err(Error::invalid("broker", "only the replay function takes this"));
         }
         let filter = Filter::new(owner, tenant, endpoint_id, processor)?;
         let has_times = since.is_some() || until.is_some();
         if let Some(ids) = ids {
-            if *all || has_times {
-                return Err(Error::invalid("ids", "they cannot go with all, since or until"));
+            if *all || has_times || cursor.is_some() {
+                return Err(Error::invalid("ids", "they cannot go with all, since, until or cursor"));
             }
             let names = check_ids("ids", ids)?;
             let dead = self.find(&filter, &names).await?;
             let found: HashSet<_> =
                 dead.iter().flat_map(|id| [Name::Delivery(id.clone()), Name::Record(id.record.clone())]).collect();
             let unmatched = names.iter().filter(|name| !found.contains(name)).map(Name::to_string).collect();
-            return Ok(Replayed { unmatched, ..self.requeue(&dead, *dry_run).await? });
+            return Ok(Replayed { unmatched, ..self.apply(action, &dead, *dry_run).await? });
         }
         if !(*all || has_times || tenant.is_some() || filter.target.is_some()) {
+            let verb = if action == Action::Replay { "replay" } else { "delete" };
             return Err(Error::invalid(
                 "body",
-                "say what to replay: ids, a filter such as tenant or since, or all: true",
+                format_args!("say what to {verb}: ids, a filter such as tenant or since, or all: true"),
             ));
         }
         if let Some(index) = self.exact_index(&filter).filter(|_| *dry_run && cursor.is_none()) {
@@ -92,7 +131,7 @@ impl DeadLetters {
         let mut progress = Progress::start(&self.backend.store, *since, *until, *cursor, deadline).await?;
         while let Some(window) = progress.next_window() {
             let Page { data, next_cursor } = self.page(&filter, &window).await?;
-            progress.advance(self.requeue(&data, *dry_run).await?, next_cursor);
+            progress.advance(self.apply(action, &data, *dry_run).await?, next_cursor);
         }
         Ok(progress.finish())
     }
@@ -108,12 +147,18 @@ impl DeadLetters {
         }
     }
 
-    async fn requeue(&self, dead: &[DeliveryId], dry_run: bool) -> Result<Replayed> {
+    async fn apply(&self, action: Action, dead: &[DeliveryId], dry_run: bool) -> Result<Replayed> {
         let mut done = Replayed { matched: dead.len(), ..Replayed::default() };
         if dry_run {
             return Ok(done);
         }
         for page in dead.chunks(500) {
+            if action == Action::Delete {
+                let were = try_join_all(page.iter().map(|id| self.backend.store.cancel(id, &[State::Dead]))).await?;
+                done.replayed += were.into_iter().filter(|state| *state == Some(State::Dead)).count();
+                self.upkeep.remove_stale_jobs().await?;
+                continue;
+            }
             let mut runs = self.webhooks.requeue(Mode::Replay, page).await?;
             done.replayed += runs.len();
             runs.retain(|run| run.delivery.record.kind() == Kind::Job);

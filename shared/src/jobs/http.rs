@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -54,21 +55,26 @@ impl Engine for Http {
                     headers.insert(name, value);
                 }
             }
-            let request = Request {
+            let secrets = self.secret.signing().await?;
+            let body = Bytes::from(Box::<str>::from(job.arguments).into_boxed_bytes());
+            let request = |timeout, fresh_connection| Request {
                 url: &self.url,
-                secrets: &*self.secret.signing().await?,
+                secrets: &secrets,
                 id: &id,
                 attempt: job.attempt,
                 trace: trace.as_ref(),
                 event_type: None,
                 headers: &headers,
-                body: Box::<str>::from(job.arguments).into_boxed_bytes().into(),
+                body: body.clone(),
                 timeout,
                 keep,
                 lag: Lag::from_now(),
-                fresh_connection: false,
+                fresh_connection,
             };
-            let reply = self.sender.send(request).await;
+            let mut reply = self.sender.send(request(timeout, false)).await;
+            if reply.was_stale {
+                reply = self.sender.send(request(timeout.saturating_sub(reply.duration), true)).await;
+            }
             let (status, response, retry_after) =
                 (reply.status.map(Into::into), reply.attempt(0).response, reply.retry_after());
             let Some(failure) = reply.failure else {

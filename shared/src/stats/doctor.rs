@@ -71,7 +71,7 @@ impl Monitor {
         }
         let (stats, broker) = tokio::join!(self.stats(), self.check_broker());
         let mut checks = match &stats {
-            Ok(stats) => check_redis(&stats.redis),
+            Ok(stats) => check_redis(&stats.redis, &self.contents(&stats.redis).await),
             // An eviction policy, a format or a key that is refused comes with its own fix.
             Err(refusal) => vec![Check::new("redis", refusal).fail(
                 "do as that says; if it cannot connect, check REDIS_URL, the password and the network between the two",
@@ -85,7 +85,26 @@ impl Monitor {
                 Err(cause) => checks.push(Check::new("existing queues", cause).fail("do as that says")),
             }
         }
+        checks.extend(stats.ok().and_then(|stats| stats.data_lost_at).map(|at| {
+            Check::new(
+                "data",
+                format_args!("Redis was found to have lost its data {}", at.relative_to(Timestamp::now())),
+            )
+            .fail("restore a snapshot, or create the endpoints and schedules again and hand out the new secrets")
+        }));
         checks
+    }
+
+    /// What fills Redis, if it is nearly full.
+    async fn contents(&self, redis: &RedisFacts) -> String {
+        let store = &self.backend.store;
+        if redis.is_nearly_full()
+            && let Ok(holdings) = store.holdings().await
+            && let Ok(contents) = store.describe(&holdings, None).await
+        {
+            return format!("; it holds {contents}");
+        }
+        String::new()
     }
 
     async fn check_processors(&self, stats: &Stats, schedules: &Schedules) -> Check {
@@ -135,12 +154,13 @@ impl Monitor {
     }
 }
 
-fn check_redis(redis: &RedisFacts) -> Vec<Check> {
+fn check_redis(redis: &RedisFacts, contents: &str) -> Vec<Check> {
     let (version, policy) =
         (redis.version.as_deref().unwrap_or("not told"), redis.maxmemory_policy.as_deref().unwrap_or("not told"));
     let is_old = version.split('.').next().and_then(|major| major.parse::<u32>().ok()).is_some_and(|major| major < 7);
     let (has_file, replicas) = (redis.aof_enabled == Some(true), redis.connected_replicas.unwrap_or_default());
-    let limit = redis.maxmemory.map_or("no limit".into(), |limit| format!("a limit of {} MiB", limit >> 20));
+    let limit =
+        redis.maxmemory.map_or("no limit but the machine's".into(), |limit| format!("a limit of {} MiB", limit >> 20));
     vec![
         Check::new("version", version).fail_if(is_old, "upgrade to Redis or Valkey 7 or later"),
         Check::new("eviction", policy).warn_if(policy != "noeviction", "set maxmemory-policy to noeviction"),
@@ -152,15 +172,15 @@ fn check_redis(redis: &RedisFacts) -> Vec<Check> {
             !has_file && replicas == 0,
             "a restart of Redis would lose work: set appendonly yes and appendfsync always, or add a replica",
         ),
-        Check::new("memory", format_args!("{} MiB in use, with {limit}", redis.used_memory.unwrap_or_default() >> 20))
-            .fail_if(
-                redis.is_nearly_full(),
-                "new work is about to be refused: raise maxmemory, or clear the backlog and the dead letters",
-            )
-            .warn_if(
-                redis.maxmemory.is_none(),
-                "set maxmemory, so that new work is refused before the machine runs out",
-            ),
+        Check::new(
+            "memory",
+            format_args!("{} MiB in use, with {limit}{contents}", redis.used_memory.unwrap_or_default() >> 20),
+        )
+        .fail_if(redis.is_nearly_full(), "new work is about to be refused: raise maxmemory, or free what it holds")
+        .warn_if(
+            redis.maxmemory.is_none(),
+            "set maxmemory, since in a container Redis reports its host's memory as the machine's",
+        ),
     ]
 }
 

@@ -50,9 +50,10 @@ impl Monitor {
             ("stalled_jobs_total", "Jobs that started again because their worker died.", totals.stalled as f64),
             ("endpoints_disabled_total", "Endpoints that were disabled for failing.", totals.disabled as f64),
             ("dead_letters", "Dead letters that are kept now.", stats.dead_letters as f64),
+            ("data_lost", "1 for a day after Redis has lost its data.", stats.data_lost_at.is_some().into()),
             ("shifts", "Shifts that are taking work.", stats.shifts as f64),
             ("redis_memory_bytes", "Memory that Redis uses.", redis.used_memory.unwrap_or_default() as f64),
-            ("redis_memory_ratio", "That over maxmemory, or 0 if there is none.", redis.memory_share),
+            ("redis_memory_ratio", "That over its limit.", redis.memory_share),
             (
                 "drain_heartbeat_timestamp_seconds",
                 "When the drain last ran.",
@@ -94,6 +95,7 @@ pub(super) fn log(namespace: &str, stats: &Stats, rates: &Rates) {
         ("latency_ms", "Milliseconds", rates.latency_ms),
         ("redis_memory_ratio", "None", stats.redis.memory_share),
         ("redis_memory_bytes", "Bytes", stats.redis.used_memory.unwrap_or_default() as f64),
+        ("data_lost", "Count", stats.data_lost_at.is_some().into()),
         ("drain_heartbeat", "Count", 1.0),
     ];
     telemetry::metrics(namespace, &metrics);

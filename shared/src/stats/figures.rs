@@ -37,6 +37,8 @@ pub struct Stats {
     pub totals: Totals,
     /// When a drain, or a resident worker's upkeep, last ran.
     pub last_drain_at: Option<Timestamp>,
+    /// When a process found that Redis had lost its data, if that was within a day.
+    pub data_lost_at: Option<Timestamp>,
     /// Shifts that are taking work.
     pub shifts: u64,
     /// What Redis says of itself.
@@ -80,7 +82,7 @@ pub struct RedisFacts {
     pub version: Option<String>,
     pub used_memory: Option<u64>,
     pub maxmemory: Option<u64>,
-    /// `used_memory` over `maxmemory`; 0 if there is no limit.
+    /// `used_memory` over `maxmemory`, or without it over three quarters of the machine's memory.
     pub memory_share: f64,
     pub maxmemory_policy: Option<String>,
     pub aof_enabled: Option<bool>,
@@ -137,7 +139,7 @@ impl From<&Server> for RedisFacts {
         Self {
             version: server.fact("redis_version"),
             used_memory: server.fact("used_memory"),
-            maxmemory: server.memory_limit().map(|limit| limit as u64),
+            maxmemory: server.fact("maxmemory").filter(|&limit| limit > 0),
             memory_share: server.memory_share(),
             maxmemory_policy: server.fact("maxmemory_policy"),
             aof_enabled: server.fact::<u8>("aof_enabled").map(|flag| flag == 1),

@@ -153,6 +153,7 @@ impl Monitor {
         let waited = oldest.map(|since| Timestamp::now().since(since)).unwrap_or_default();
         let totals = Totals::from(&counts.counters);
         let Rates { jobs_per_second, failure_rate, latency_ms, .. } = self.recent_rates(totals).await?;
+        let lost_at = counts.counters.get(crate::store::LOST_AT).map(|&at| Timestamp(at as i64));
         let stats = Stats {
             queue: sizes.values().sum(),
             queues: sizes,
@@ -164,6 +165,7 @@ impl Monitor {
             failed_in_existing_queues,
             totals,
             last_drain_at: counts.last_drain_at,
+            data_lost_at: lost_at.filter(|&at| Timestamp::now().since(at) < crate::time::DAY),
             shifts: counts.shifts,
             redis: RedisFacts::from(&server),
             broker: config.broker.as_ref().map(|broker| broker.name().into()),

@@ -11,7 +11,7 @@ use std::{
 use serde::Serialize;
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{Attempt, Server, Store, script};
+use super::{Attempt, Server, Store, holdings::Holdings, loss::Witness, script};
 use crate::{
     config::Config,
     error::{Error, Result},
@@ -22,7 +22,7 @@ use crate::{
 /// Roughly what a delivery comes to take in Redis, with its attempts. `lua/record.lua` counts the same.
 pub(crate) const DELIVERY_BYTES: usize = 1400;
 
-/// Shares of `maxmemory`.
+/// Shares of the memory limit.
 const DROP_HISTORY_FROM: f64 = 0.65;
 const REFUSE_LARGEST_FROM: f64 = 0.72;
 const REFUSE_ALL_FROM: f64 = 0.82;
@@ -55,19 +55,30 @@ pub(crate) struct Capacity {
     allowance: AtomicI64,
     /// How full Redis was at the last look.
     percent: AtomicU8,
+    witness: Witness,
 }
 
 struct Look {
     at: Instant,
     share: f64,
-    /// The two tenants that hold the most, if Redis is running short.
-    largest: Vec<Tenant>,
+    /// In bytes.
+    limit: f64,
+    /// Empty unless Redis is running short.
+    holdings: Arc<Holdings>,
 }
 
 impl Capacity {
     pub fn new(store: Arc<Store>, config: &Config) -> Self {
         let (retention, dead_retention) = (config.retention, config.dead_retention);
-        Self { store, retention, dead_retention, last_look: Mutex::default(), allowance: 0.into(), percent: 0.into() }
+        Self {
+            store,
+            retention,
+            dead_retention,
+            last_look: Mutex::default(),
+            allowance: 0.into(),
+            percent: 0.into(),
+            witness: Witness::default(),
+        }
     }
 
     /// Refuses new work of these tenants that Redis has no room for.
@@ -88,6 +99,7 @@ impl Capacity {
 
     /// Drops history, the largest tenant's oldest first, while Redis is short.
     pub async fn relieve(&self, deadline: Instant) -> Result<Server> {
+        self.witness.check(&self.store).await?;
         loop {
             let server = self.store.server().await?;
             if server.memory_share() < DROP_HISTORY_FROM || Instant::now() > deadline || !self.trim(0).await? {
@@ -127,17 +139,27 @@ impl Capacity {
     async fn check(&self, is_from: impl Fn(&Tenant) -> bool, leeway: f64) -> Result<()> {
         let mut last = self.last_look.lock().await;
         let look = self.latest(&mut last).await?;
-        let share = look.share - leeway;
-        let largest = look.largest.first().filter(|largest| share >= REFUSE_LARGEST_FROM && is_from(largest));
-        // A deployment with no tenants has nobody to be fair to. For it, Redis is simply full.
-        let has_tenants = || look.largest != [Tenant::default()];
-        match largest {
-            Some(largest) if has_tenants() => Err(Error::OverQuota(largest.to_string())),
-            _ if largest.is_some() || share >= REFUSE_ALL_FROM => Err(Error::Unavailable(format!(
-                "Redis is {:.0}% full, so it takes no new work until the backlog drains or it is given more memory",
-                look.share * 100.0
+        let (share, percent) = (look.share - leeway, look.share * 100.0);
+        if share < REFUSE_LARGEST_FROM {
+            return Ok(());
+        }
+        // A tenant may hold as much as is still free, so however many fill Redis, room is left for one that holds less.
+        let is_full = share >= REFUSE_ALL_FROM;
+        let most = look.limit * (REFUSE_ALL_FROM - if is_full { REFUSE_LARGEST_FROM } else { share });
+        let holdings = look.holdings.clone();
+        drop(last);
+        let holder = holdings.bytes.iter().find(|(tenant, bytes)| **bytes > most && is_from(tenant));
+        match holder.map(|(tenant, _)| tenant) {
+            None if !is_full => Ok(()),
+            // A deployment with no tenants has nobody to be fair to. For it, Redis is simply full.
+            Some(tenant) if holdings.bytes.len() > 1 || *tenant != Tenant::default() => Err(Error::OverQuota(format!(
+                "Redis is running short, and tenant {tenant} holds more than is left: {}",
+                Box::pin(self.store.describe(&holdings, Some(tenant))).await?
             ))),
-            _ => Ok(()),
+            _ => Err(Error::Unavailable(format!(
+                "Redis is {percent:.0}% full, so it takes no new work until it has more memory or holds less: {}",
+                Box::pin(self.store.describe(&holdings, None)).await?
+            ))),
         }
     }
 
@@ -147,11 +169,9 @@ impl Capacity {
         server.check()?;
         let share = server.memory_share();
         self.percent.store((share * 100.0) as u8, Relaxed);
-        let largest = match share >= REFUSE_LARGEST_FROM {
-            true => self.store.query(&redis::Cmd::zrevrange(self.store.keys.usage(), 0, 1)).await?,
-            false => Vec::new(),
-        };
-        self.allowance.store(server.memory_limit().map_or(i64::MAX, |limit| (limit * UNSEEN_SHARE) as i64), Relaxed);
-        Ok(Look { at: Instant::now(), share, largest })
+        let holdings = if share >= REFUSE_LARGEST_FROM { self.store.holdings().await? } else { Holdings::default() };
+        let limit = server.memory_limit().unwrap_or(f64::MAX);
+        self.allowance.store((limit * UNSEEN_SHARE) as i64, Relaxed);
+        Ok(Look { at: Instant::now(), share, limit, holdings: holdings.into() })
     }
 }

@@ -51,6 +51,7 @@ pub(super) fn explain(error: &RedisError) -> String {
     }
     let text = error.to_string();
     match error.code() {
+        _ if super::is_full(error) => "it is over its maxmemory".into(),
         // A cluster's client keeps only the text of its nodes' errors.
         _ if text.contains("invalid peer certificate") => {
             "TLS handshake failed: a node's certificate must name its host, and be issued by an authority that is \

@@ -83,6 +83,21 @@ impl Window {
         Ok(Self { since, until, cursor, limit, oldest_first: false })
     }
 
+    /// For entries whose size is known only once they are read: a page that is too large is read again, shorter.
+    pub async fn fitting<T: Serialize, F>(mut self, read: impl Fn(Self) -> F) -> Result<Page<T>>
+    where
+        F: Future<Output = Result<Page<T>>>,
+    {
+        loop {
+            let page = read(self).await?;
+            let bytes = serde_json::to_vec(&page).expect("plain values").len();
+            if bytes <= 2 * PAGE_BYTES || self.limit == 1 {
+                return Ok(page);
+            }
+            self.limit = (page.data.len() * PAGE_BYTES / bytes).max(1);
+        }
+    }
+
     /// The lowest and the highest score that are left.
     pub fn bounds(&self) -> (i64, i64) {
         let (lowest, highest) = (self.since.map_or(0, |time| time.0), self.until.map_or(i64::MAX, |time| time.0));

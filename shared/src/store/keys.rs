@@ -70,6 +70,8 @@ keys! {
     closing = "endpoints:closing";
     watched = "endpoints:watched";
     dead = "dead";
+    tombstones = "tombstones";
+    exhausted = "endpoints:exhausted";
     erasing = "erasing";
     notices = "notices";
     samples = "stats:samples";

@@ -5,8 +5,10 @@ mod capacity;
 mod clock;
 mod connection;
 mod endpoint_state;
+mod holdings;
 mod index;
 mod keys;
+mod loss;
 mod migration;
 mod outcome;
 mod place;
@@ -39,6 +41,7 @@ pub(crate) use self::{
     endpoint_state::{Breaker, EndpointState, Health, Status, TenantLimit, TenantPace},
     index::{RecordFilter, Window},
     keys::Keys,
+    loss::LOST_AT,
     outcome::{Outcome, StoredOutcome},
     place::Place,
     record::{Delivery, Header, NewRecord, Record, Snapshot, Summary, is_sealed_field},
@@ -124,7 +127,18 @@ impl Store {
     }
 
     pub async fn pipeline<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T> {
-        self.attempt(|session| async move { commands.query_async(&mut session.connection()).await }).await
+        let run = |session: Arc<Session>| async move {
+            match commands.query_async(&mut session.connection()).await {
+                Err(error)
+                    if is_full(&error)
+                        && let Some(script) = script::for_transaction(&self.keys, commands) =>
+                {
+                    script.query_async(&mut session.connection()).await
+                }
+                replies => replies,
+            }
+        };
+        self.attempt(run).await
     }
 
     pub async fn server(&self) -> Result<Server> {
@@ -258,7 +272,12 @@ fn is_broken(error: &RedisError) -> bool {
 }
 
 fn is_transient(error: &RedisError) -> bool {
-    matches!(error.code(), Some("OOM" | "LOADING" | "BUSY" | "MISCONF" | "NOREPLICAS"))
+    is_full(error) || matches!(error.code(), Some("LOADING" | "BUSY" | "MISCONF" | "NOREPLICAS"))
+}
+
+/// A transaction's error has the code only in its text.
+fn is_full(error: &RedisError) -> bool {
+    error.code() == Some("OOM") || error.to_string().contains("used memory > 'maxmemory'")
 }
 
 fn unavailable(cause: RedisError) -> Error {

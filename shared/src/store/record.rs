@@ -128,6 +128,8 @@ pub(crate) struct Record {
     pub header: Header,
     /// Roughly what it takes as JSON.
     pub bytes: usize,
+    /// It has too many deliveries and attempts to be read at once.
+    pub is_wide: bool,
     pub(super) sealed_body: Vec<u8>,
     pub deliveries: BTreeMap<Target, Delivery>,
 }

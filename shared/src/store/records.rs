@@ -1,6 +1,6 @@
 //! Reads records, and cancels a job or a dead letter.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -16,6 +16,8 @@ use crate::{
 };
 
 const RECORDS_PER_CALL: usize = 500;
+/// A record with more fields would hold Redis for too long if it were read in one call.
+const WIDE_FROM: usize = 1000;
 
 /// Which parts of records to read.
 #[derive(Clone, Copy, Default, Serialize)]
@@ -30,6 +32,7 @@ pub(crate) struct Parts {
 #[derive(Serialize)]
 struct Read<'a> {
     records: &'a [Wanted<'a>],
+    wide_from: usize,
     #[serde(flatten)]
     parts: Parts,
 }
@@ -102,10 +105,31 @@ impl Store {
         self.read_records(&wanted, parts).await
     }
 
-    pub(super) async fn read_records(&self, mut wanted: &[Wanted<'_>], parts: Parts) -> Result<Vec<Record>> {
+    /// The deliveries of a wide record come with their states alone; [`Store::detail`] reads the rest.
+    pub(super) async fn read_records(&self, wanted: &[Wanted<'_>], parts: Parts) -> Result<Vec<Record>> {
+        let mut records = self.read_in_calls(wanted, parts).await?;
+        let is_whole = |id: &RecordId| wanted.iter().any(|one| one.id == id && one.target.is_none());
+        for record in records.iter_mut().filter(|record| record.is_wide && is_whole(&record.id)) {
+            let targets = self.targets(&record.id).await?;
+            self.detail(record, &targets, Parts::default()).await?;
+        }
+        Ok(records)
+    }
+
+    /// Reads these of a record's deliveries into it.
+    pub async fn detail(&self, record: &mut Record, targets: &[Target], parts: Parts) -> Result<()> {
+        let wanted: Vec<_> = targets.iter().map(|target| Wanted { id: &record.id, target: Some(target) }).collect();
+        let excerpts = self.read_in_calls(&wanted, parts).await?;
+        record.deliveries.extend(excerpts.into_iter().flat_map(|excerpt| excerpt.deliveries));
+        Ok(())
+    }
+
+    async fn read_in_calls(&self, mut wanted: &[Wanted<'_>], parts: Parts) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         while !wanted.is_empty() {
-            let reply = self.run(&Read { records: &wanted[..wanted.len().min(RECORDS_PER_CALL)], parts }).await?;
+            let reply = self
+                .run(&Read { records: &wanted[..wanted.len().min(RECORDS_PER_CALL)], wide_from: WIDE_FROM, parts })
+                .await?;
             records.extend(reply.records.into_iter().map(Record::from));
             wanted = &wanted[reply.passed..];
         }
@@ -118,8 +142,17 @@ impl Store {
     }
 
     pub async fn targets(&self, id: &RecordId) -> Result<Vec<Target>> {
-        let fields: Vec<String> = self.query(&redis::Cmd::hkeys(self.keys.record(id))).await?;
-        Ok(fields.iter().filter_map(|field| field.strip_prefix("d:")?.parse().ok()).collect())
+        let (mut targets, mut cursor) = (BTreeSet::new(), 0);
+        loop {
+            let mut scan = redis::cmd("HSCAN");
+            scan.arg((self.keys.record(id), cursor, "MATCH", "d:*", "COUNT", 1000));
+            let (next, fields): (u64, Vec<(String, ())>) = self.query(&scan).await?;
+            targets.extend(fields.iter().filter_map(|(field, ())| field.strip_prefix("d:")?.parse::<Target>().ok()));
+            cursor = next;
+            if cursor == 0 {
+                return Ok(targets.into_iter().collect());
+            }
+        }
     }
 
     /// The fields of each record as they are stored; none for one that is gone.
@@ -144,6 +177,14 @@ impl From<ReadRecord> for Record {
         };
         let deliveries = deliveries.into_iter().map(delivery).collect();
         let StoredHeader { created, header, .. } = stored;
-        Self { id, created, bytes: header.size + 512 * fields, header, sealed_body: body, deliveries }
+        Self {
+            id,
+            created,
+            bytes: header.size + 512 * fields,
+            is_wide: fields > WIDE_FROM,
+            header,
+            sealed_body: body,
+            deliveries,
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Lua scripts. Each takes one Rust value and answers another, both as MessagePack with their fields' names.
 
-use redis::{Cmd, RedisResult};
+use redis::{Arg, Cmd, Pipeline, RedisResult};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Keys, Store, connection::Connection, keys};
@@ -105,6 +105,20 @@ impl<'a> Call<'a> {
         command.arg((name, script, 1, &self.prefix, &self.argument)).arg(self.blobs);
         command
     }
+}
+
+/// A full Redis refuses every transaction, even one that reads or deletes. This runs one that could add only a little.
+pub(super) fn for_transaction(keys: &Keys, commands: &Pipeline) -> Option<Cmd> {
+    let mut script = redis::cmd("EVAL");
+    script.arg((include_str!("lua/transaction.lua"), 1, keys.prefix()));
+    for command in commands.cmd_iter() {
+        script.arg(command.args_iter().len());
+        for word in command.args_iter() {
+            let Arg::Simple(word) = word else { return None };
+            script.arg(Some(word).filter(|word| word.len() <= 1024)?);
+        }
+    }
+    commands.is_transaction().then_some(script)
 }
 
 pub(super) fn unpack<T: DeserializeOwned>(reply: &[u8]) -> Result<T> {

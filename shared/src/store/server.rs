@@ -41,11 +41,13 @@ impl Server {
         self.format < FORMAT || self.is_migrating
     }
 
+    /// `maxmemory`, or without it three quarters of the machine's memory, since saving takes more.
     pub fn memory_limit(&self) -> Option<f64> {
-        self.fact("maxmemory").filter(|&limit| limit > 0.0)
+        let bytes = |name| self.fact::<f64>(name).filter(|&bytes| bytes > 0.0);
+        bytes("maxmemory").or_else(|| bytes("total_system_memory").map(|total| total * 0.75))
     }
 
-    /// The share of `maxmemory` in use, as Redis counts it when it decides to refuse a write; zero if there is no limit.
+    /// The share of that limit in use, as Redis counts it when it decides to refuse a write; zero if there is no limit.
     pub fn memory_share(&self) -> f64 {
         let bytes = |name| self.fact::<f64>(name).unwrap_or_default();
         self.memory_limit().map_or(0.0, |limit| (bytes("used_memory") - bytes("mem_not_counted_for_evict")) / limit)

@@ -21,6 +21,7 @@ return function(erase)
   for _, id in ipairs(erase.ids) do
     local header = open < DELIVERIES_PER_CALL and record.header(id)
     if header then
+      header.fingerprint = 'erased'
       erased.records, open = erased.records + 1, open + erasure.erase(id, header, erase.tombstone_seconds, withdraw)
       script.place(keys.history_oldest, header.tenant, select(2, script.first(keys.tenant_history(header.tenant))))
       script.flush()

@@ -47,6 +47,8 @@ impl Upkeep {
         }
         while capacity.trim(config.history_limit).await? && Instant::now() < deadline {}
         while self.remove_stale_jobs().await? && Instant::now() < deadline {}
+        while store.prune_tombstone_counts().await? && Instant::now() < deadline {}
+        self.webhooks.renew_exhausted().await?;
         // No job of ours stays in this queue, delayed or failed. A migration leaves format 1's there.
         while queues.clean(&self.webhooks.dispatcher.queue).await? && Instant::now() < deadline {}
         let passed = redis::Cmd::zrembyscore(store.keys.delayed(), 0, (Timestamp::now() - HOUR).0);

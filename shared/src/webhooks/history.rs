@@ -16,9 +16,13 @@ use crate::{
     error::{Error, Result},
     id::{DeliveryId, EndpointId, EventType, Kind, Label, RecordId, Tenant},
     search::Search,
-    store::{self, Attempt, Cursor, Header, Page, Record, RecordFilter, State, TenantLimit, Window},
+    store::{self, Attempt, Cursor, Header, Page, Parts, Record, RecordFilter, State, TenantLimit, Window},
     time::Timestamp,
 };
+
+/// Of the deliveries in one answer, as JSON. With the payloads, and escaped again, that stays under Lambda's 6 MB.
+const DELIVERIES_BYTES: usize = 1536 * 1024;
+const ATTEMPTS_PER_CALL: u32 = 500;
 
 /// A stored event.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -35,8 +39,11 @@ pub struct Event {
     /// As it was posted.
     #[schema(value_type = Value)]
     pub payload: Box<RawValue>,
-    /// One for each endpoint that it matched.
+    /// One for each endpoint that it matched, or as many as fit in an answer.
     pub deliveries: Vec<Delivery>,
+    /// If some did not fit: read the event again with this as `cursor`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<EndpointId>,
     /// Why it has no deliveries, or not all of them yet.
     pub note: Option<String>,
 }
@@ -117,7 +124,15 @@ pub(crate) struct EventQuery {
 
 impl Webhooks {
     pub async fn event(&self, id: &RecordId, owner: Option<&Tenant>) -> Result<Event> {
-        let record = self.backend.store.record(id, Kind::Event, owner).await?;
+        self.event_from(id, owner, None).await
+    }
+
+    /// With its deliveries from `cursor` on.
+    pub async fn event_from(&self, id: &RecordId, owner: Option<&Tenant>, cursor: Option<EndpointId>) -> Result<Event> {
+        let mut record = self.backend.store.record(id, Kind::Event, owner).await?;
+        if let Some(first) = cursor.map(|cursor| cursor.target()) {
+            record.deliveries.retain(|target, _| *target >= first || !target.is_endpoint());
+        }
         self.describe(vec![record]).await?.pop().ok_or_else(|| Error::NotFound(id.to_string()))
     }
 
@@ -134,14 +149,23 @@ impl Webhooks {
             self.backend.search(Search { kind: Kind::Event, tenant, key, window, filter: &filter }).await?;
         let mut records = self.backend.store.records(&ids).await?;
         records.retain(|record| filter.matches(record));
+        // Otherwise the one that was asked for might not be among those that fit.
+        for (record, wanted) in records.iter_mut().filter(|record| record.is_wide).zip(filter.target.iter().cycle()) {
+            record.deliveries.retain(|target, _| target == wanted);
+        }
         Ok(Page { data: self.describe(records).await?, next_cursor })
     }
 
-    async fn describe(&self, records: Vec<Record>) -> Result<Vec<Event>> {
+    async fn describe(&self, mut records: Vec<Record>) -> Result<Vec<Event>> {
+        let (mut room, mut contents) = (DELIVERIES_BYTES, Vec::new());
+        for record in &mut records {
+            let note = explain_note(record);
+            contents.push((note, self.keep_what_fits(record, &mut room).await?));
+        }
         let (circumstances, vault) = (self.circumstances(&records).await?, &self.backend.vault);
-        let describe_one = |mut record: Record| {
+        let describe_one = |(mut record, (note, (attempts, next_cursor))): (Record, (_, (Vec<_>, _)))| {
             let mut deliveries = Vec::new();
-            for (target, delivery) in &record.deliveries {
+            for ((target, delivery), attempts) in record.deliveries.iter().zip(attempts) {
                 let Some(endpoint_id) = target.endpoint() else { continue };
                 let (waiting_for, next_attempt_at) = circumstances.estimate(&endpoint_id, delivery).unwrap_or_default();
                 deliveries.push(Delivery {
@@ -150,14 +174,47 @@ impl Webhooks {
                     state: delivery.state,
                     waiting_for,
                     next_attempt_at,
-                    attempts: delivery.attempts(&record.id, vault)?,
+                    attempts,
                 });
             }
-            let (note, payload) = (explain_note(&record, &deliveries), record.body(vault)?);
+            let payload = record.body(vault)?;
             let Record { id, created: created_at, header: Header { tenant, type_name: event_type, .. }, .. } = record;
-            Ok(Event { id, event_type, tenant, created_at, payload, deliveries, note })
+            Ok(Event { id, event_type, tenant, created_at, payload, deliveries, next_cursor, note })
         };
-        records.into_iter().map(describe_one).collect()
+        records.into_iter().zip(contents).map(describe_one).collect()
+    }
+
+    /// Leaves a record with the deliveries that there is room for. Gives their attempts, and the first one left out.
+    async fn keep_what_fits(
+        &self,
+        record: &mut Record,
+        room: &mut usize,
+    ) -> Result<(Vec<Vec<Attempt>>, Option<EndpointId>)> {
+        /// Of a delivery apart from its attempts.
+        const OWN_BYTES: usize = 250;
+        record.deliveries.retain(|target, _| target.is_endpoint());
+        let targets: Vec<_> = record.deliveries.keys().cloned().collect();
+        let (mut kept, mut detailed) = (Vec::new(), if record.is_wide { 0 } else { targets.len() });
+        for (index, target) in targets.iter().enumerate() {
+            if *room == 0 {
+                record.deliveries.split_off(target);
+                return Ok((kept, target.endpoint()));
+            }
+            if index == detailed {
+                let mut attempts = 0;
+                let next = targets[index..].iter().take_while(|target| {
+                    attempts += record.deliveries[*target].progress.attempts_made.clamp(1, Parts::ALL.attempts);
+                    attempts <= ATTEMPTS_PER_CALL
+                });
+                detailed += next.count();
+                let parts = Parts { with_body: false, ..Parts::ALL };
+                self.backend.store.detail(record, &targets[index..detailed], parts).await?;
+            }
+            let attempts = record.deliveries[target].attempts(&record.id, &self.backend.vault)?;
+            *room = room.saturating_sub(OWN_BYTES + serde_json::to_vec(&attempts).expect("plain values").len());
+            kept.push(attempts);
+        }
+        Ok((kept, None))
     }
 
     async fn circumstances(&self, records: &[Record]) -> Result<Circumstances> {
@@ -202,12 +259,12 @@ impl Circumstances {
     }
 }
 
-fn explain_note(record: &Record, deliveries: &[Delivery]) -> Option<String> {
+fn explain_note(record: &Record) -> Option<String> {
     let Header { tenant, type_name, note, .. } = &record.header;
     if record.deliveries.iter().any(|(target, delivery)| !target.is_endpoint() && delivery.state != State::Completed) {
         return Some("it is still being matched to endpoints".into());
     }
-    deliveries.is_empty().then(|| match note.as_str() {
+    record.deliveries.keys().all(|target| !target.is_endpoint()).then(|| match note.as_str() {
         note::NO_ENDPOINTS => format!("matched no endpoint: tenant {tenant} had none"),
         note::NO_SUBSCRIBER => format!("matched no endpoint: none of tenant {tenant}'s subscribes to {type_name}"),
         note::FANNED_OUT => {

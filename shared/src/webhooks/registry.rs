@@ -166,7 +166,8 @@ impl Registry {
 
     pub async fn list(&self, owner: Option<&Tenant>, query: EndpointQuery) -> Result<Page<Endpoint>> {
         let tenant = Tenant::within(owner, query.tenant)?;
-        self.page(tenant.as_ref(), &Window::new(None, None, query.cursor, query.limit)?).await
+        let (window, tenant) = (Window::new(None, None, query.cursor, query.limit)?, tenant.as_ref());
+        window.fitting(|window| async move { self.page(tenant, &window).await }).await
     }
 
     pub async fn page(&self, tenant: Option<&Tenant>, window: &Window) -> Result<Page<Endpoint>> {

@@ -2,7 +2,7 @@
 return function(add)
   local results = {}
   for index, job in ipairs(add.jobs) do
-    local in_use = record.fingerprint(job.record.id)
+    local in_use = record.fingerprint(job.record, job.accepted_at)
     if in_use or record.was_erased(job.tenant, job.accepted_at) then
       results[index] = in_use and in_use ~= (job.record.fingerprint or '') and 'conflict' or 'known'
     else

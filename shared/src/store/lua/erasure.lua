@@ -25,6 +25,7 @@ function erasure.erase(id, header, tombstone_seconds, withdraw)
   script.later('ZREM', tenants, id)
   if tombstone_seconds >= 1 then
     redis.call('SET', keys.tombstone(id), header.fingerprint, 'EX', script.text(tombstone_seconds))
+    script.adjust(keys.tombstones, script.text((script.now / script.SECOND + tombstone_seconds) / 3600) .. ' ' .. header.tenant, 1)
   end
   return open
 end

@@ -1,4 +1,4 @@
---- A call stays within some milliseconds, unless one record alone is larger.
+--- A call stays within some milliseconds. The deliveries of a wide record are asked for by name.
 local DELIVERIES_PER_CALL = 2000
 
 ---@type fun(delivery: Delivery, read: table): table
@@ -7,7 +7,7 @@ local function describe(delivery, read)
   for number = math.max(delivery.attempts - read.attempts, 0) + 1, delivery.attempts do
     attempts[#attempts + 1] = redis.call('HGET', keys.record(id), 'a:' .. target .. ':' .. number) or nil
   end
-  local ahead = read.with_body and delivery.state == 'waiting' and redis.call('ZRANK', keys.backlog(target), id) or nil
+  local ahead = read.attempts > 0 and delivery.state == 'waiting' and redis.call('ZRANK', keys.backlog(target), id) or nil
   return { target = target, progress = delivery.packed, state = backlog.state_of(delivery), ahead = ahead, attempts = attempts }
 end
 
@@ -20,7 +20,7 @@ return function(read)
     reply.passed = reply.passed + (packed == nil and 0 or 1)
     if packed and not (read.only_open and open == '0') then
       local found = { id = id, header = packed, fields = redis.call('HLEN', key), deliveries = {} }
-      local all = wanted.target and { (deliveries.find(id, wanted.target)) } or deliveries.of_record(id)
+      local all = wanted.target and { (deliveries.find(id, wanted.target)) } or found.fields <= read.wide_from and deliveries.of_record(id) or {}
       for position, delivery in ipairs(all) do
         found.deliveries[position] = describe(delivery, read)
       end

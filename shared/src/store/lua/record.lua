@@ -33,11 +33,13 @@ function record.indexes(id, tenant)
   return keys.events, keys.tenant_events(tenant)
 end
 
---- The fingerprint under which an id is already in use, even if its record has since gone.
----@type fun(id: string): string?
-function record.fingerprint(id)
-  if redis.call('EXISTS', keys.record(id), keys.tombstone(id)) > 0 then
-    return redis.call('GET', keys.tombstone(id)) or record.header(id).fingerprint
+--- The fingerprint under which an id is already in use, even if its record has since gone. A request that comes
+--- by the broker has had its answer, so if it was erased meanwhile it counts as a repeat.
+---@type fun(new: table, accepted_at: number?): string?
+function record.fingerprint(new, accepted_at)
+  if redis.call('EXISTS', keys.record(new.id), keys.tombstone(new.id)) > 0 then
+    local in_use = redis.call('GET', keys.tombstone(new.id)) or record.header(new.id).fingerprint
+    return in_use == 'erased' and accepted_at and (new.fingerprint or '') or in_use
   end
 end
 

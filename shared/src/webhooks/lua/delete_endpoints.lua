@@ -7,7 +7,7 @@ return function(delete)
     if endpoint and endpoint.state.status ~= 'deleted' then
       backlog.count(endpoint, -redis.call('ZCARD', endpoint.key))
       endpoint.state.status, endpoint.has_changed, endpoint.has_news, endpoint.needs_look = 'deleted', true, true, true
-      for _, index in ipairs({ keys.endpoints, keys.tenant_endpoints(tenant), keys.watched, keys.delayed }) do
+      for _, index in ipairs({ keys.endpoints, keys.tenant_endpoints(tenant), keys.watched, keys.delayed, keys.exhausted }) do
         script.place(index, named.id, nil)
       end
       redis.call('DEL', keys.endpoint(named.id))

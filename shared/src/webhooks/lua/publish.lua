@@ -17,7 +17,7 @@ end
 local function store(events, plans)
   local is_skipped, skipped = {}, {}
   for index, event in ipairs(events) do
-    local plan, in_use = plans[event.plan], record.fingerprint(event.id)
+    local plan, in_use = plans[event.plan], record.fingerprint(event, plans[event.plan].accepted_at)
     if plan.is_stale or (in_use and in_use ~= (event.fingerprint or '')) then
       return plan.is_stale and 'stale' or { conflict = index - 1 }
     elseif in_use or plan.is_void then

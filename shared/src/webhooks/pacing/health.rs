@@ -41,6 +41,8 @@ pub(crate) enum Notice {
     Recovered,
     #[serde(rename = "endpoint.disabled")]
     Disabled,
+    #[serde(rename = "endpoint.exhausted")]
+    Exhausted,
 }
 
 impl Notice {
@@ -49,6 +51,7 @@ impl Notice {
             Self::Failing => "endpoint.failing",
             Self::Recovered => "endpoint.recovered",
             Self::Disabled => "endpoint.disabled",
+            Self::Exhausted => "endpoint.exhausted",
         }
     }
 }
