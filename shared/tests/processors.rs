@@ -41,7 +41,10 @@ impl Processor for Obedient {
 
     async fn process(&self, job: Job<Order>) -> Outcome {
         match job.arguments {
-            Order::Double(number) => Outcome::done(2 * number),
+            Order::Double(number) => {
+                job.report_progress([number]).await.unwrap();
+                Outcome::done(2 * number)
+            }
             Order::FailOnce if job.attempt == 1 => Outcome::retry("not yet"),
             Order::SnoozeOnce if !self.has_snoozed.swap(true, SeqCst) => Outcome::Snooze(Duration::from_millis(300)),
             Order::FailOnce | Order::SnoozeOnce => Outcome::done(job.attempt),
@@ -82,6 +85,9 @@ async fn each_outcome_a_panic_and_a_timeout_end_as_they_should_side_by_side() {
         assert!(job.error.as_deref().unwrap_or(job.result.get()).contains(words), "{job:?}");
     }))
     .await;
+
+    let doubled = kit.run::<Obedient>(serde_json::json!({ "double": 4 })).await.unwrap();
+    assert_eq!([doubled.arguments.get(), doubled.progress.unwrap().get()], [r#"{"double":4}"#, "[4]"]);
 
     let began = Instant::now();
     assert_eq!(kit.run::<Obedient>("snooze_once").await.unwrap().result.get(), "1", "a snooze spends no attempt");

@@ -79,7 +79,10 @@ async fn no_call_ignores_a_parameter_or_a_field() {
     let deployment = Deployment::new().await;
     let (api, receiver) = (deployment.function("enqueue").await, Receiver::ok());
     let endpoint = api.endpoint(&receiver.url, json!({})).await;
-    for (method, path) in crate::operations(&api).await {
+    // Those that take a job's token are tried in `long_jobs`.
+    for (method, path) in
+        crate::operations(&api).await.into_iter().filter(|(_, path)| !path.starts_with("/v1/jobs/{id}/"))
+    {
         let id = if path.starts_with("/v1/endpoints") { &endpoint } else { "job_06a1b2c3d4e5f6g7h8i9j0k1l0" };
         let path = path.replace("{id}", id);
         for (query, body) in [("?colour=red", ""), ("", r#"{"colour":"red"}"#)] {
@@ -169,7 +172,7 @@ async fn every_route_needs_a_key_and_the_send_key_can_only_post() {
         let status = async |key| api.with_key(key).call(method.clone(), &path.replace("{id}", "x"), "{}").await.status;
         assert_eq!((status("").await, status(&API_KEY[1..]).await), (401, 401), "{method} {path}");
         let may_send = method == Method::POST
-            && ["/v1/events", "/v1/events/batch", "/v1/jobs", "/v1/wake"].contains(&path.as_str());
+            && ["/v1/events", "/v1/events/batch", "/v1/jobs", "/v1/jobs/batch", "/v1/wake"].contains(&path.as_str());
         assert_eq!(status(SEND_KEY).await == 403, !may_send, "{method} {path}");
     }
     for name in ["drain", "deliver", "replay"] {

@@ -1,6 +1,11 @@
 //! `bullhook jobs`
 
-use anyhow::Result;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
 use bullhook::{Label, RecordId, Span, Tenant, jobs::JobStatus};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -8,7 +13,7 @@ use serde_json::value::RawValue;
 use super::{
     Client,
     client::{Limit, Scope, raw_json},
-    output::{attempts, facts, or_blank, when, word},
+    output::{attempts, facts, or_blank, say, when, word},
     send::Created,
 };
 
@@ -26,6 +31,24 @@ enum Action {
     List(List),
     /// Post a job
     Add(Add),
+    /// Post up to 1,000 jobs from a JSON Lines file: all of them, or none
+    Batch { file: PathBuf },
+    /// Say that a long job is still being worked on, with its token as BULLHOOK_API_KEY
+    Heartbeat {
+        id: RecordId,
+        /// Any JSON
+        #[arg(value_parser = raw_json)]
+        progress: Option<Box<RawValue>>,
+    },
+    /// Complete a long job, with its token as BULLHOOK_API_KEY
+    Complete {
+        id: RecordId,
+        /// Any JSON
+        #[arg(value_parser = raw_json, allow_negative_numbers = true)]
+        result: Option<Box<RawValue>>,
+    },
+    /// Fail a long job's attempt, with its token as BULLHOOK_API_KEY
+    Fail { id: RecordId, error: Option<String> },
     /// Show a job's state, attempts and result
     Show { id: RecordId },
     /// Cancel a job that has not started, or erase one that has finished
@@ -73,6 +96,21 @@ struct Add {
     /// Posting it again under this key does nothing
     #[arg(long)]
     idempotency_key: Option<Label>,
+    /// Add nothing while a job with this key is pending
+    #[arg(long)]
+    unique_key: Option<Label>,
+    #[command(flatten)]
+    debounce: Option<Debounce>,
+}
+
+#[derive(clap::Args, Serialize)]
+struct Debounce {
+    /// Replace the job with this key that has yet to start
+    #[arg(long = "debounce-key", required = false, requires = "wait")]
+    key: Label,
+    /// How long to wait for a newer one, such as 30s
+    #[arg(long = "debounce-wait", required = false, requires = "key")]
+    wait: Span,
 }
 
 pub async fn run(client: &Client, options: Options) -> Result<()> {
@@ -85,11 +123,29 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
         Action::Add(job) => {
             client.show(client.post(&["jobs"]).json(&job), |job: &Created| job.id.to_string()).await.map(drop)
         }
+        Action::Batch { file } => batch(client, &file).await,
+        Action::Heartbeat { id, progress } => report(client, &id, "heartbeat", ("progress", progress)).await,
+        Action::Complete { id, result } => report(client, &id, "complete", ("result", result)).await,
+        Action::Fail { id, error } => report(client, &id, "fail", ("error", error)).await,
         Action::Show { id } => client.show(client.get(&["jobs", id.as_str()]), describe).await.map(drop),
         Action::Cancel { id } => {
             client.delete(&["jobs", id.as_str()], "Cancelled, or erased if it had finished.").await
         }
     }
+}
+
+async fn batch(client: &Client, file: &Path) -> Result<()> {
+    let text = if file == "-" { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(file) };
+    let text = text.with_context(|| format!("cannot read {}", file.display()))?;
+    let jobs = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter::<&RawValue>();
+    let jobs = jobs.collect::<Result<Vec<_>, _>>().context("expected a job, as JSON, on each line")?;
+    let request = client.post(&["jobs", "batch"]).json(&BTreeMap::from([("jobs", jobs)]));
+    client.show(request, |answer: &BTreeMap<String, Vec<String>>| answer["ids"].join("\n")).await.map(drop)
+}
+
+async fn report(client: &Client, id: &RecordId, call: &str, field: (&str, impl Serialize)) -> Result<()> {
+    client.open(client.post(&["jobs", id.as_str(), call]).json(&BTreeMap::from([field]))).await?;
+    say(if client.wants_json { "{}" } else { "Recorded." })
 }
 
 fn row(job: JobStatus) -> [String; 6] {
@@ -111,6 +167,7 @@ fn describe(job: &JobStatus) -> String {
         ("next attempt", or_blank(job.next_attempt_at.map(when))),
         ("error", or_blank(job.error.as_ref())),
         ("arguments", job.arguments.to_string()),
+        ("progress", or_blank(job.progress.as_ref())),
         ("result", job.result.to_string()),
     ]);
     format!("{summary}\n\n{}", attempts(&job.attempts))

@@ -34,9 +34,9 @@ struct Batch<'a> {
 }
 
 #[derive(Serialize, ToSchema)]
-struct CreatedBatch {
+pub(super) struct CreatedBatch {
     /// In the order of the request.
-    ids: Vec<RecordId>,
+    pub ids: Vec<RecordId>,
 }
 
 #[derive(Deserialize, IntoParams)]

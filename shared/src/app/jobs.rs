@@ -1,14 +1,50 @@
 //! The controls on jobs, processors and schedules.
 
+use serde_json::value::RawValue;
+
 use super::App;
 use crate::{
-    error::Result,
+    error::{Error, Result},
     id::{Label, RecordId},
-    jobs::ProcessorStatus,
+    intake,
+    jobs::{Asker, JobToken, NewJob, ProcessorStatus},
     store::State,
+    telemetry::TraceParent,
+    webhooks::BATCH_LIMIT,
 };
 
 impl App {
+    /// Stores up to 1,000 jobs: all of them, or none.
+    pub async fn add_jobs(&self, jobs: Vec<NewJob<'_>>, trace: Option<TraceParent>) -> Result<Vec<RecordId>> {
+        if jobs.len() > BATCH_LIMIT {
+            return Err(Error::invalid("jobs", format_args!("a batch may have at most {BATCH_LIMIT}")));
+        }
+        let accept = |(index, job)| {
+            self.jobs
+                .accept(job, Asker::Backend, trace.clone())
+                .map_err(|error| error.within(&format!("jobs[{index}]")))
+        };
+        let jobs = jobs.into_iter().enumerate().map(accept).collect::<Result<Vec<_>>>()?;
+        let ids: Vec<_> = jobs.iter().map(|job| job.id.clone()).collect();
+        let stand_ins = self.store(&intake::distinct(jobs)?.into()).await?;
+        Ok(ids.into_iter().map(|id| stand_ins.get(&id).cloned().unwrap_or(id)).collect())
+    }
+
+    /// Says that a long job is still being worked on. `token` is the attempt's `bullhook-job-token`.
+    pub async fn heartbeat_job(&self, token: &str, progress: Option<&RawValue>) -> Result<()> {
+        self.jobs.heartbeat(&self.job_token(token)?, progress).await
+    }
+
+    /// Completes a long job.
+    pub async fn complete_job(&self, token: &str, result: &RawValue) -> Result<()> {
+        self.jobs.complete(&self.job_token(token)?, result).await
+    }
+
+    /// Fails a long job's attempt. The job is retried if it has attempts left.
+    pub async fn fail_job(&self, token: &str, error: &str) -> Result<()> {
+        self.jobs.fail(&self.job_token(token)?, error).await
+    }
+
     /// Cancels a job that is yet to run, or erases one that has finished.
     pub async fn delete_job(&self, id: &RecordId) -> Result<()> {
         match self.job(id).await?.state {
@@ -30,5 +66,9 @@ impl App {
     /// Posts a schedule's job at once. Its timer stays as it is.
     pub async fn run_schedule(&self, id: &Label, idempotency_key: Option<Label>) -> Result<RecordId> {
         self.schedules.run_now(id, idempotency_key).await
+    }
+
+    fn job_token(&self, text: &str) -> Result<JobToken> {
+        JobToken::open(&self.backend, text).ok_or_else(|| Error::Unauthorized("that is no job's token".into()))
     }
 }

@@ -21,7 +21,7 @@ use crate::{
     error::{Error, Result},
     id::{Kind, RecordId},
     intake::{self, Accepted, FollowUp},
-    jobs::{Asker, JobStatus, Jobs, NewJob, Processors, Schedules, queue_of},
+    jobs::{Asker, JobStatus, Jobs, NewJob, Processors, Schedules, StandIns, queue_of},
     stats::Monitor,
     store::{self, DELIVERY_BYTES},
     telemetry::TraceParent,
@@ -80,7 +80,7 @@ impl App {
         };
         let events = events.into_iter().enumerate().map(accept).collect::<Result<Vec<_>>>()?;
         let ids = events.iter().map(|event| event.id.clone()).collect();
-        self.store(&intake::distinct(events)?.into()).await.map(|()| ids)
+        self.store(&intake::distinct(events)?.into()).await.map(|_| ids)
     }
 
     /// Stores a job for its processor.
@@ -140,37 +140,38 @@ impl App {
 
     async fn store_one(&self, request: Accepted) -> Result<RecordId> {
         let id = request.id.clone();
-        self.store(&[request].into()).await.map(|()| id)
+        self.store(&[request].into()).await.map(|mut stand_ins| stand_ins.remove(&id).unwrap_or(id))
     }
 
     /// In Redis, or failing that on the broker. If Redis took it after all, the broker's copy is known as a repeat.
-    async fn store(&self, requests: &Arc<[Accepted]>) -> Result<()> {
-        let Some(broker) = &self.backend.broker else { return self.store_in_redis(requests).await };
+    async fn store(&self, requests: &Arc<[Accepted]>) -> Result<StandIns> {
+        let finish = async |(follow_up, stand_ins): (FollowUp, StandIns)| {
+            follow_up.await;
+            stand_ins
+        };
+        let Some(broker) = &self.backend.broker else { return Ok(finish(self.write(requests).await?).await) };
         let cause = match tokio::time::timeout(store::TIMEOUT + store::TIMEOUT / 10, self.write(requests)).await {
             Ok(Err(Error::Unavailable(cause))) => cause,
             Err(_) => "Redis is slow".into(),
-            Ok(written) => {
-                written?.await;
-                return Ok(());
-            }
+            Ok(written) => return Ok(finish(written?).await),
         };
         tracing::warn!(cause, requests = requests.len(), "request put on the broker");
-        Box::pin(self.spill(&**broker, requests)).await
+        Box::pin(self.spill(&**broker, requests)).await.map(|()| StandIns::new())
     }
 
     async fn store_in_redis(&self, requests: &Arc<[Accepted]>) -> Result<()> {
-        self.write(requests).await?.await;
+        self.write(requests).await?.0.await;
         Ok(())
     }
 
-    /// A request is some events, or one job.
-    async fn write(&self, requests: &Arc<[Accepted]>) -> Result<FollowUp> {
+    /// A request is some events, or some jobs.
+    async fn write(&self, requests: &Arc<[Accepted]>) -> Result<(FollowUp, StandIns)> {
         let bytes = requests.iter().map(|request| request.sealed_body.len() + DELIVERY_BYTES).sum();
         let is_from = |tenant: &_| requests.iter().any(|request| request.header.tenant == *tenant);
         self.backend.capacity.admit(is_from, bytes).await?;
         let written = match &**requests {
-            [job] if job.id.kind() == Kind::Job => self.jobs.add(job).await,
-            _ => self.webhooks.publisher.publish(requests).await,
+            [job, ..] if job.id.kind() == Kind::Job => self.jobs.add(requests).await,
+            _ => self.webhooks.publisher.publish(requests).await.map(|follow_up| (follow_up, StandIns::new())),
         };
         if let Err(Error::Conflict(_)) = written {
             Box::pin(self.refuse_erased(requests)).await?;
@@ -184,7 +185,8 @@ impl App {
         let keys: Vec<_> = requests.iter().map(|request| store.keys.tombstone(&request.id)).collect();
         let tombstones: Vec<Option<String>> = store.query(&redis::Cmd::mget(keys)).await?;
         let Some(index) = tombstones.iter().position(|value| value.as_deref() == Some("erased")) else { return Ok(()) };
-        let place = if requests.len() > 1 { format!("events[{index}].") } else { String::new() };
+        let list = if requests[index].id.kind() == Kind::Job { "jobs" } else { "events" };
+        let place = if requests.len() > 1 { format!("{list}[{index}].") } else { String::new() };
         Err(Error::Conflict(format!("{place}idempotency_key: it names {}, which was erased", requests[index].id)))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::JobToken;
 use crate::{
     backend::Backend,
     config::ProcessorSettings,
@@ -25,6 +26,9 @@ pub(super) struct Start {
     claim: u32,
     /// Whether the worker runs no other suspect.
     pub is_alone: bool,
+    /// It claims nothing anew, and only reads the record if it still holds the claim.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    must_hold: bool,
 }
 
 #[derive(Deserialize)]
@@ -99,7 +103,13 @@ impl Start {
             run: run.number,
             claim: job.start_number(),
             is_alone: false,
+            must_hold: false,
         }
+    }
+
+    pub fn of(JobToken { attempt, run, .. }: &JobToken) -> Self {
+        let (job, id) = (attempt.job.as_str().into(), run.delivery.record.clone());
+        Self { job, id, run: run.number, claim: attempt.claim, is_alone: true, must_hold: true }
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Jobs, job::Terms, job_log, queue_of};
 use crate::{
     backend::Backend,
     error::Result,
-    id::{DeliveryId, RunId, Tenant},
+    id::{DeliveryId, RecordId, RunId, Tenant},
     intake::{Accepted, FollowUp, follow_up},
     queue::{QueueName, QueuedJob},
     store::{Blobs, Header, NewRecord, Parts, script},
@@ -19,6 +19,8 @@ use crate::{
 #[derive(Serialize)]
 struct Add<'a> {
     jobs: Vec<AddedJob<'a>>,
+    /// If one conflicts, none is stored.
+    is_batch: bool,
 }
 script!(Add<'_> => Vec<Added>, include_str!("lua/add.lua"));
 
@@ -28,6 +30,9 @@ struct AddedJob<'a> {
     tenant: &'a Tenant,
     processor: &'a str,
     run: u32,
+    /// Names the last job with its `unique_key` or debounce key.
+    key: Option<String>,
+    replaces: bool,
     /// Set if it has waited on the broker.
     accepted_at: Option<Timestamp>,
 }
@@ -42,15 +47,41 @@ struct Unqueued {
 
 #[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Added {
+pub(super) enum Added {
     New,
     Known,
     Conflict,
+    /// This job has its `unique_key`.
+    Pending(RecordId),
+    /// A batch's only result: which of its jobs conflicts, counting from 1.
+    Refused(usize),
 }
 
+/// For each job that was not stored because of its `unique_key`, the pending job that has it.
+pub(crate) type StandIns = HashMap<RecordId, RecordId>;
+
 impl Jobs {
-    pub async fn add(&self, job: &Accepted) -> Result<FollowUp> {
-        self.additions.submit(job.clone(), 1 + job.header.size / 1024).await?.ok_or_else(|| job.conflict())
+    /// Stores all of them, or none. Lone jobs share a call.
+    pub async fn add(&self, jobs: &[Accepted]) -> Result<(FollowUp, StandIns)> {
+        let results = match jobs {
+            [job] => vec![self.additions.submit(job.clone(), 1 + job.header.size / 1024).await?],
+            // Those that come by the broker have had their answer, so one conflict must not take the rest with it.
+            _ => add_all(self.backend.clone(), jobs.to_vec(), jobs.iter().all(|job| job.accepted_at.is_none())).await?,
+        };
+        // A call that timed out may have stored the job, with nobody left to queue it before the next drain.
+        if jobs.iter().zip(&results).any(|(job, (added, _))| job.accepted_at.is_some() && *added == Added::Known) {
+            self.reconcile().await?;
+        }
+        let (mut queued, mut stand_ins) = (None.into(), StandIns::new());
+        for (job, (added, follow_up)) in jobs.iter().zip(results) {
+            match added {
+                Added::Conflict => return Err(job.conflict()),
+                Added::Refused(position) => return Err(jobs[position - 1].conflict()),
+                Added::Pending(id) => _ = stand_ins.insert(job.id.clone(), id),
+                Added::New | Added::Known => queued = follow_up,
+            }
+        }
+        Ok((queued, stand_ins))
     }
 
     /// Adds to BullMQ the jobs whose producer died first. One that is only slow adds them again, which BullMQ ignores.
@@ -81,18 +112,24 @@ impl Jobs {
     }
 }
 
-/// Gives each job's follow-up, or nothing for a conflict.
-pub(super) async fn add_all(backend: Arc<Backend>, jobs: Vec<Accepted>) -> Result<Vec<Option<FollowUp>>> {
+pub(super) async fn add_all(
+    backend: Arc<Backend>,
+    jobs: Vec<Accepted>,
+    is_batch: bool,
+) -> Result<Vec<(Added, FollowUp)>> {
     let (headers, mut blobs) = (jobs.iter().map(|job| job.packed_header(None)).collect::<Vec<_>>(), Blobs::default());
     let runs: Vec<_> = jobs.iter().map(first_run_number).collect();
-    let added = jobs.iter().zip(&headers).zip(&runs).map(|((job, header), &run)| AddedJob {
+    let terms = jobs.iter().map(|job| Terms::of(&job.header)).collect::<Result<Vec<_>>>()?;
+    let added = jobs.iter().zip(&headers).zip(&runs).zip(terms).map(|(((job, header), &run), terms)| AddedJob {
         run,
+        key: terms.key.map(|key| backend.store.keys.job_key(key)),
+        replaces: terms.is_debounced,
         record: job.new_record(header, &mut blobs),
         tenant: &job.header.tenant,
         processor: &job.header.type_name,
         accepted_at: job.accepted_at,
     });
-    let results = backend.store.run_with(&Add { jobs: added.collect() }, &blobs).await?;
+    let results = backend.store.run_with(&Add { jobs: added.collect(), is_batch }, &blobs).await?;
     let new = jobs.into_iter().zip(headers).zip(runs).zip(&results).filter(|(_, result)| **result == Added::New);
     let new: Vec<_> = new.filter_map(|(((job, header), run), _)| first_run(job, run, header.delay)).collect();
     let ids = new.iter().map(|run| run.id.to_string()).collect();
@@ -101,7 +138,7 @@ pub(super) async fn add_all(backend: Arc<Backend>, jobs: Vec<Accepted>) -> Resul
             tracing::warn!(%cause, "jobs stored but not queued; the next drain will queue them");
         }
     });
-    Ok(results.iter().map(|result| (*result != Added::Conflict).then(|| queued.clone())).collect())
+    Ok(results.into_iter().map(|result| (result, queued.clone())).collect())
 }
 
 /// An idempotency key gives the same id again once its record is gone. BullMQ may still have that job, and would then

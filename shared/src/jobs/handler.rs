@@ -1,20 +1,21 @@
 //! What a worker does with one job of a processor's queue.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{
-    Job,
+    Job, JobToken,
     claims::{Claims, Ended, Start, StartReply},
     job::Terms,
     job_log, queue_of,
     runner::{Ending, Ran, Runner},
+    token::AttemptId,
 };
 use crate::{
     backend::Backend,
     error::Result,
     id::{RunId, Target},
     queue::{ActiveJob, JobEnd, QueueName, WorkerPlan},
-    store::{Outcome, Snapshot, State},
+    store::{Outcome, Snapshot, State, persist},
     telemetry::{JobLog, TraceParent},
     time::Timestamp,
 };
@@ -22,11 +23,13 @@ use crate::{
 /// A processor that may run more at once than this gets further shifts.
 pub(super) const SLOTS_PER_SHIFT: usize = 100;
 
+const CLOCK_SLACK: Duration = Duration::from_millis(5);
+
 pub(super) struct Handler {
-    backend: Arc<Backend>,
-    queue: QueueName,
+    pub backend: Arc<Backend>,
+    pub queue: QueueName,
     runner: Arc<Runner>,
-    claims: Claims,
+    pub claims: Claims,
 }
 
 impl Handler {
@@ -45,11 +48,14 @@ impl Handler {
 
     async fn handle(self: Arc<Self>, job: ActiveJob) -> Result<JobEnd> {
         let Ok(run) = job.id().parse::<RunId>() else { return Ok(JobEnd::Fail("not_added_through_bullhook".into())) };
+        if job.start_number() > 1 && persist(|| self.resume(&job, &run)).await? {
+            return Ok(JobEnd::Leave);
+        }
         let (mut start, mut _alone) = (Start::new(&job, &run), None);
         loop {
             match self.claims.start(&start).await? {
                 StartReply::Claimed(record) => {
-                    if let Some(end) = self.attempt(&job, &start, *record).await? {
+                    if let Some(end) = self.attempt(&job, &run, &start, *record).await? {
                         return Ok(end);
                     }
                 }
@@ -80,58 +86,80 @@ impl Handler {
     }
 
     /// Nothing if its outcome came too late to count.
-    async fn attempt(&self, job: &ActiveJob, start: &Start, mut record: Snapshot) -> Result<Option<JobEnd>> {
-        let terms = Terms::of(record.header())?;
-        let ran = match job.in_time(self.run(&mut record, &terms)).await {
+    async fn attempt(
+        &self,
+        job: &ActiveJob,
+        run: &RunId,
+        start: &Start,
+        mut record: Snapshot,
+    ) -> Result<Option<JobEnd>> {
+        let give_back = async |record| {
+            self.claims.end(&Arc::new(Ended { start: start.clone(), record, outcome: Outcome::GIVEN_BACK })).await
+        };
+        if let Some(wait) = self.backoff_left(&record).await? {
+            give_back(record).await?;
+            return job.postpone(Timestamp::now() + wait).await.map(|()| Some(JobEnd::Leave));
+        }
+        let (terms, claim, number) = (Terms::of(record.header())?, job.start_number(), record.attempt());
+        let attempt = AttemptId { job: job.id().into(), claim, number, began: Timestamp::now() };
+        let token = JobToken { backend: self.backend.clone(), attempt, run: run.clone() };
+        let ran = match job.in_time(self.run(&mut record, &terms, token.clone())).await {
             Some(Ok(ran)) => ran,
             unfinished => {
-                self.claims
-                    .end(&Arc::new(Ended { start: start.clone(), record, outcome: Outcome::GIVEN_BACK }))
-                    .await?;
+                give_back(record).await?;
                 return unfinished.transpose().map(|_| Some(JobEnd::HandBack));
             }
         };
-        let ended = Arc::new(Ended { start: start.clone(), outcome: self.judge(&ran, &record, &terms), record });
-        let (log, outcome) = (log(&ended.record), &ended.outcome);
-        let (cause, wait) = (outcome.cause.as_deref().unwrap_or_default(), outcome.retry_in.unwrap_or_default());
-        if !cause.is_empty() {
-            log.failed(cause, ran.duration);
+        if let Ending::Pending(patience) = ran.ending {
+            let until = Timestamp::now() + patience;
+            return Ok(persist(|| self.hold(job, &token, patience, until)).await?.then_some(JobEnd::Leave));
         }
-        // An outcome does not count a second time if its reply was lost, and asking again would skip the wait. BullMQ
-        // refuses to move the job if it is really another's by now.
-        if !self.claims.end(&ended).await? && outcome.state != State::Waiting {
+        let (ended, has_counted) = self.settle(start.clone(), record, &ran).await?;
+        let (cause, wait) = (ended.outcome.cause.as_deref(), ended.outcome.retry_in.unwrap_or_default());
+        Ok(Some(match (ended.outcome.state, cause) {
+            // BullMQ knows neither of Retry-After nor of the attempts that ended as postponements. It refuses to move
+            // the job if it is really another's by now.
+            (State::Waiting, Some(cause)) if wait == terms.backoff.wait_after(job.attempts_made() + 1) => {
+                JobEnd::Retry(cause.into())
+            }
+            (State::Waiting, _) => job.postpone(Timestamp::now() + wait).await.map(|()| JobEnd::Leave)?,
+            _ if !has_counted => return Ok(None),
+            (_, Some(cause)) => JobEnd::Fail(cause.into()),
+            (_, None) => JobEnd::Complete,
+        }))
+    }
+
+    /// A job comes back early if its failure was not recorded by a worker that went on to delay it.
+    async fn backoff_left(&self, record: &Snapshot) -> Result<Option<Duration>> {
+        if record.progress.tries == 0 || record.due() <= Timestamp::now() + CLOCK_SLACK {
             return Ok(None);
         }
-        Ok(Some(match (outcome.state, &ran.ending) {
-            (State::Completed, _) => {
-                log.completed(ran.duration);
-                JobEnd::Complete
-            }
-            (State::Dead, _) => {
-                log.dead(cause);
-                JobEnd::Fail(cause.into())
-            }
-            (_, Ending::Snooze(_)) => {
-                log.snoozed(wait);
-                job.postpone(Timestamp::now() + wait).await.map(|()| JobEnd::Leave)?
-            }
-            _ => {
-                log.retrying(wait);
-                // BullMQ knows neither of Retry-After nor of the attempts that ended as postponements.
-                if wait == terms.backoff.wait_after(job.attempts_made() + 1) {
-                    JobEnd::Retry(cause.into())
-                } else {
-                    job.postpone(Timestamp::now() + wait).await.map(|()| JobEnd::Leave)?
-                }
-            }
-        }))
+        Ok(Some(record.due().since(self.backend.store.time().await?)).filter(|&wait| wait > CLOCK_SLACK))
+    }
+
+    /// Records and logs how an attempt ended. Says also whether that counted; it does not if its reply was lost.
+    pub async fn settle(&self, start: Start, record: Snapshot, ran: &Ran) -> Result<(Arc<Ended>, bool)> {
+        let outcome = self.judge(ran, &record, &Terms::of(record.header())?);
+        let ended = Arc::new(Ended { start, outcome, record });
+        let (log, outcome) = (log(&ended.record), &ended.outcome);
+        let (cause, wait) = (outcome.cause.as_deref(), outcome.retry_in.unwrap_or_default());
+        cause.inspect(|cause| log.failed(cause, ran.duration));
+        let has_counted = self.claims.end(&ended).await?;
+        match (outcome.state, cause) {
+            (State::Waiting, Some(_)) => log.retrying(wait),
+            (State::Waiting, None) => log.snoozed(wait),
+            _ if !has_counted => {}
+            (_, Some(cause)) => log.dead(cause),
+            (_, None) => log.completed(ran.duration),
+        }
+        Ok((ended.clone(), has_counted))
     }
 
     fn judge(&self, ran: &Ran, record: &Snapshot, terms: &Terms) -> Outcome {
         let (Backend { vault, capacity, .. }, tries) = (&*self.backend, record.progress.tries + 1);
         let mut outcome = match &ran.ending {
             Ending::Done { .. } => Outcome::plain(State::Completed),
-            Ending::Snooze(wait) => Outcome::again_in(*wait),
+            Ending::Snooze(wait) | Ending::Pending(wait) => Outcome::again_in(*wait),
             Ending::Failed { may_retry: true, retry_after, .. } if tries < terms.retry => {
                 Outcome::again_in(terms.backoff.wait_after(tries).max(retry_after.unwrap_or_default()))
             }
@@ -147,7 +175,7 @@ impl Handler {
         outcome
     }
 
-    async fn run(&self, record: &mut Snapshot, terms: &Terms) -> Result<Ran> {
+    async fn run(&self, record: &mut Snapshot, terms: &Terms, token: JobToken) -> Result<Ran> {
         let Backend { store, vault, .. } = &*self.backend;
         let sealed = match record.sealed_body.take() {
             Some(sealed) => sealed,
@@ -160,6 +188,7 @@ impl Handler {
             user: terms.user.clone(),
             attempt: record.attempt(),
             source: None,
+            token: Some(token),
             arguments: vault.open_json(record.id.as_str(), sealed)?,
         };
         log(record).started();

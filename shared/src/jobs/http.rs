@@ -10,7 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use url::Url;
 
 use super::{
-    ProcessorSecret,
+    JobToken, ProcessorSecret,
     runner::{Ending, Engine, RawJob},
 };
 use crate::{
@@ -18,6 +18,7 @@ use crate::{
     outbound::{Keep, Lag, Request, Sender},
     queue::Quarantine,
     telemetry::TraceParent,
+    time::Span,
 };
 
 /// What cannot go in a header as it is, besides all that is not ASCII.
@@ -41,11 +42,12 @@ impl Engine for Http {
             let escape = |text: &str| utf8_percent_encode(text, UNSAFE).to_string();
             let (id, attempt) = (utf8_percent_encode(&job.id, UNSAFE_IN_ID).to_string(), job.attempt.to_string());
             let (source, keep) = (job.source.as_ref(), Keep::Result(job.result_limit()));
-            let mut headers = HeaderMap::new();
+            let (token, mut headers) = (job.token.as_ref().map(JobToken::text), HeaderMap::new());
             for (name, value) in [
                 ("bullhook-job-id", Some(job.id.as_str())),
                 ("bullhook-job-name", Some(&job.name)),
                 ("bullhook-job-attempt", Some(&attempt)),
+                ("bullhook-job-token", token.as_deref()),
                 ("bullhook-tenant", Some(job.tenant.as_str())),
                 ("bullhook-user", job.user.as_deref()),
                 ("bullhook-queue", source.map(|source| source.queue.as_str())),
@@ -78,6 +80,9 @@ impl Engine for Http {
             let (status, response, retry_after) =
                 (reply.status.map(Into::into), reply.attempt(0).response, reply.retry_after());
             let Some(failure) = reply.failure else {
+                if let Some(patience) = reply.headers.get("bullhook-pending") {
+                    return Ok(pending(patience, token.is_some()));
+                }
                 return Ok(Ending::Done { result: reply.is_whole.then(|| as_json(&reply.body)), status });
             };
             let may_retry =
@@ -85,6 +90,17 @@ impl Engine for Http {
             Ok(Ending::Failed { failure, may_retry, retry_after, status, response })
         })
     }
+}
+
+/// The work may have begun, so a header that cannot be followed is not retried.
+fn pending(header: &HeaderValue, has_token: bool) -> Ending {
+    let cause = match String::from_utf8_lossy(header.as_bytes()).parse() {
+        _ if !has_token => "a job of an existing BullMQ queue must end with its request".into(),
+        Ok(Span(patience)) if patience >= Duration::from_secs(1) => return Ending::Pending(patience),
+        Ok(_) => "expected 1s or more".into(),
+        Err(cause) => cause,
+    };
+    Ending::failed("bad_reply", format!("bullhook-pending: {cause}"), false)
 }
 
 /// JSON stays as it is, nothing is null, and anything else is text.

@@ -8,7 +8,7 @@ use super::Jobs;
 use crate::{
     config::Backoff,
     error::{Error, Result},
-    id::{Kind, Label, Tenant},
+    id::{Kind, Label, Tenant, digest_of},
     intake::{Accepted, Submission},
     json,
     store::Header,
@@ -43,6 +43,20 @@ pub struct NewJob<'a> {
     pub priority: Option<u32>,
     /// The same request under the same key gets the same id, and runs once.
     pub idempotency_key: Option<Label>,
+    /// While the processor has a pending job of this tenant's with this key, that job's id is answered instead.
+    pub unique_key: Option<Label>,
+    /// Lets a newer job replace it. It goes with neither `delay` nor `unique_key`.
+    pub debounce: Option<Debounce>,
+}
+
+/// A job starts once `wait` has passed with no newer one of its `key`. A newer one cancels it, unless it is running.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Debounce {
+    /// Among one tenant's jobs for one processor.
+    pub key: Label,
+    /// How long it must be quiet.
+    pub wait: Span,
 }
 
 /// Who posts a job. Each has idempotency keys of their own.
@@ -61,6 +75,11 @@ pub(super) struct Terms {
     pub backoff: Backoff,
     pub priority: u32,
     pub user: Option<String>,
+    /// A digest of its `unique_key`, or of its debounce key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_debounced: bool,
 }
 
 impl Terms {
@@ -89,20 +108,34 @@ impl Jobs {
             Asker::Schedule => ("schedule".into(), None),
             Asker::User(user) => (format!("user {user}"), Some(user)),
         };
+        let (tenant, is_debounced) = (job.tenant.unwrap_or_default(), job.debounce.is_some());
+        let (kind, key, delay) = match (job.debounce, job.unique_key, job.delay) {
+            (Some(_), Some(_), _) => return Err(Error::invalid("unique_key", "it does not go with debounce")),
+            (Some(_), _, Some(_)) => {
+                return Err(Error::invalid("delay", "it does not go with debounce, which has a wait"));
+            }
+            (Some(Debounce { key, wait }), ..) => ("debounce", Some(key), wait),
+            (None, key, delay) => ("unique", key, delay.unwrap_or_default()),
+        };
+        let key = key.map(|key| {
+            digest_of(&[kind, tenant.as_str(), &job.processor, &key_owner, key.as_str()].map(str::as_bytes))
+        });
         // As asked for, so that a repeat is still one after the processor's defaults have changed.
-        let options = serde_json::to_string(&(job.retry, job.backoff, priority)).expect("plain JSON");
+        let options = serde_json::to_string(&(job.retry, job.backoff, priority)).expect("plain JSON")
+            + key.as_deref().unwrap_or_default();
         let mut accepted = self.backend.accept(Submission {
             kind: Kind::Job,
-            tenant: job.tenant.unwrap_or_default(),
+            tenant,
             type_name: &job.processor,
             body: arguments.get(),
-            delay: job.delay.unwrap_or_default().0,
+            delay: delay.0,
             key: job.idempotency_key.as_ref(),
             key_owner: &key_owner,
             options: &options,
             trace,
         });
-        accepted.header.note = serde_json::to_string(&Terms { retry, backoff, priority, user }).expect("plain JSON");
+        accepted.header.note =
+            serde_json::to_string(&Terms { retry, backoff, priority, user, key, is_debounced }).expect("plain JSON");
         Ok(accepted)
     }
 }

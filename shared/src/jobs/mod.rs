@@ -7,6 +7,7 @@ mod foreign;
 mod handler;
 mod http;
 mod job;
+mod long;
 mod processor;
 mod processors;
 mod registry;
@@ -14,13 +15,14 @@ mod runner;
 mod schedule;
 mod secret;
 mod status;
+mod token;
 
 use std::sync::Arc;
 
 pub use self::{
     controls::ProcessorStatus,
     foreign::{ExistingQueue, FailedJob, LeftAlone},
-    job::NewJob,
+    job::{Debounce, NewJob},
     processor::{Job, Outcome, Processor, Source},
     processors::built_in,
     registry::Processors,
@@ -28,11 +30,13 @@ pub use self::{
     status::JobStatus,
 };
 pub(crate) use self::{
+    enqueue::StandIns,
     foreign::FailedQuery,
     job::Asker,
     schedule::{SchedulePage, ScheduleQuery, Schedules},
     secret::ProcessorSecret,
     status::JobQuery,
+    token::JobToken,
 };
 use self::{handler::Handler, registry::Registry};
 pub use crate::config::{Backoff, Growth, ProcessorSettings};
@@ -51,7 +55,7 @@ pub(crate) struct Jobs {
     registry: Arc<Registry>,
     handlers: Vec<Arc<Handler>>,
     pub secret: Arc<ProcessorSecret>,
-    additions: Batcher<Accepted, Option<FollowUp>>,
+    additions: Batcher<Accepted, (enqueue::Added, FollowUp)>,
 }
 
 impl Jobs {
@@ -61,7 +65,7 @@ impl Jobs {
         let handlers =
             registry.with_queues().map(|(target, runner)| Handler::new(backend, target, runner.clone())).collect();
         let shared = backend.clone();
-        let additions = Batcher::new(1000, move |jobs| enqueue::add_all(shared.clone(), jobs));
+        let additions = Batcher::new(1000, move |jobs| enqueue::add_all(shared.clone(), jobs, false));
         Ok(Self { backend: backend.clone(), registry, handlers, secret, additions })
     }
 

@@ -35,6 +35,8 @@ pub(super) enum Ending {
         status: Option<u16>,
     },
     Snooze(Duration),
+    /// It goes on elsewhere, with heartbeats at most this far apart.
+    Pending(Duration),
     Failed {
         failure: Failure,
         may_retry: bool,
@@ -75,7 +77,7 @@ pub(super) struct Runner {
 
 pub(super) struct Ran {
     pub ending: Ending,
-    began: Timestamp,
+    pub began: Timestamp,
     pub duration: Duration,
 }
 
@@ -88,7 +90,7 @@ impl Runner {
 }
 
 impl Ending {
-    fn failed(code: &'static str, reason: String, may_retry: bool) -> Self {
+    pub fn failed(code: &'static str, reason: String, may_retry: bool) -> Self {
         Self::Failed {
             failure: Failure::new(code, brief(reason)),
             may_retry,
@@ -103,7 +105,7 @@ impl Ran {
     /// Nothing for a snooze, which spends none. A result is kept as the last attempt's response.
     pub fn attempt(&self, number: u32) -> Option<Attempt> {
         let (status, error, response) = match &self.ending {
-            Ending::Snooze(_) => return None,
+            Ending::Snooze(_) | Ending::Pending(_) => return None,
             Ending::Done { result: Some(result), status } => (*status, None, Some(result.get().into())),
             Ending::Done { result: None, status } => (*status, Some(RESULT_NOT_KEPT.into()), None),
             Ending::Failed { failure, status, response, .. } => {

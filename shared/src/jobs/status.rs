@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Jobs, job::Terms, job_log};
+use super::{Jobs, job::Terms, job_log, token::PROGRESS};
 use crate::{
+    backend::Backend,
     error::{Error, Result},
     id::{DeliveryId, Kind, Label, RecordId, Target, Tenant},
     search::Search,
@@ -35,6 +36,9 @@ pub struct JobStatus {
     pub next_attempt_at: Option<Timestamp>,
     /// In all its runs.
     pub attempts_made: u32,
+    /// What its processor last reported.
+    #[schema(value_type = Option<Value>)]
+    pub progress: Option<Box<RawValue>>,
     /// Null until it is completed.
     #[schema(value_type = Value)]
     pub result: Box<RawValue>,
@@ -67,7 +71,10 @@ pub(crate) struct JobQuery {
 impl Jobs {
     pub async fn status(&self, id: &RecordId) -> Result<JobStatus> {
         let record = self.backend.store.record(id, Kind::Job, None).await?;
-        self.describe(vec![record], true)?.pop().ok_or_else(|| Error::NotFound(id.to_string()))
+        let job = self.describe(vec![record], true)?.pop().ok_or_else(|| Error::NotFound(id.to_string()))?;
+        let Backend { store, vault, .. } = &*self.backend;
+        let progress: Option<Vec<u8>> = store.query(&redis::Cmd::hget(store.keys.record(id), PROGRESS)).await?;
+        Ok(JobStatus { progress: progress.map(|sealed| vault.open_json(id.as_str(), sealed)).transpose()?, ..job })
     }
 
     pub async fn arguments(&self, id: &RecordId) -> Result<Box<RawValue>> {
@@ -146,6 +153,7 @@ impl Jobs {
                 created_at: created,
                 id,
                 arguments,
+                progress: None,
                 state,
                 attempts,
             });

@@ -1,5 +1,7 @@
 //! What BullMQ enforces across all workers of a queue: its concurrency, its rate and its pause.
 
+use std::time::Duration;
+
 use bullmq::RateLimiterOptions;
 
 use super::{QueueName, Queues};
@@ -29,6 +31,14 @@ impl Queues {
             }
         })
         .await
+    }
+
+    /// What is left of the limiter's window, if `most` jobs have started in it.
+    pub(super) async fn rate_limited_for(&self, name: &QueueName, most: f64) -> Result<Duration> {
+        let limiter = name.keys().limiter();
+        let (started, left): (Option<f64>, i64) =
+            self.store.pipeline(redis::pipe().get(&limiter).pttl(&limiter)).await?;
+        Ok(Duration::from_millis(if started.is_some_and(|started| started >= most) { left.max(0) as u64 } else { 0 }))
     }
 
     pub async fn set_paused(&self, name: &QueueName, is_paused: bool) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod cron;
 mod guarded;
+mod held;
 mod interop;
 mod limits;
 mod quarantine;
@@ -39,7 +40,7 @@ use crate::{
     config::{Backoff, Growth, RedisTarget, Topology},
     error::{Error, Result},
     store::{Session, Store},
-    time::Timestamp,
+    time::{Timestamp, earliest},
 };
 
 /// BullMQ scores a delayed job as its due time in milliseconds, times this.
@@ -120,7 +121,10 @@ impl<'a, D> QueuedJob<'a, D> {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct QueueCounts {
     pub waiting: u64,
+    /// Leaving out those that are held.
     pub active: u64,
+    /// Active with no worker.
+    pub held: u64,
     pub delayed: u64,
     pub is_paused: bool,
     pub next_due: Option<Timestamp>,
@@ -184,25 +188,24 @@ impl Queues {
     }
 
     pub async fn counts(&self, name: &QueueName) -> Result<QueueCounts> {
-        let keys = name.keys();
-        let mut reads = redis::pipe();
+        let (keys, now, mut reads) = (name.keys(), Timestamp::now(), redis::pipe());
         reads.llen(keys.wait()).zcard(keys.prioritized()).llen(keys.active()).zcard(keys.delayed());
-        reads.zrange_withscores(keys.delayed(), 0, 0).cmd("HMGET").arg((keys.meta(), "paused", "max"));
-        reads.get(keys.limiter()).pttl(keys.limiter());
-        type Reply = (u64, u64, u64, u64, Vec<(String, f64)>, (Option<String>, Option<f64>), Option<f64>, i64);
-        let (waiting, prioritized, active, delayed, soonest, (paused, most), started, window_left): Reply =
+        reads.zrange_withscores(keys.delayed(), 0, 0).cmd("HMGET").arg((keys.meta(), "paused", "max", "concurrency"));
+        type Reply = (u64, u64, u64, u64, Vec<(String, f64)>, (Option<String>, Option<f64>, Option<f64>));
+        let (waiting, prioritized, active, delayed, soonest, (paused, rate, concurrency)): Reply =
             self.store.pipeline(&reads).await?;
-        let (is_paused, is_limited) = (paused.is_some(), most.zip(started).is_some_and(|(most, count)| count >= most));
-        let first_start =
-            Timestamp::now() + Duration::from_millis(if is_limited { window_left.max(0) as u64 } else { 0 });
         let waiting = waiting + prioritized;
+        let (held, first_silence) = if active > 0 { self.held_jobs(name, now).await? } else { (0, None) };
         let soonest = soonest.first().map(|(_, score)| Timestamp::from_millis((score / SCORES_PER_MILLI) as u64));
-        let next_due = match waiting {
-            _ if is_paused => None,
-            0 => soonest.map(|due| due.max(first_start)),
-            _ => Some(first_start),
+        let is_full = concurrency.is_some_and(|most| held as f64 >= most);
+        let due = match (if waiting > 0 { Some(now) } else { soonest }, rate) {
+            _ if is_full => None,
+            (Some(due), Some(rate)) => Some(due.max(now + self.rate_limited_for(name, rate).await?)),
+            (due, _) => due.map(|due| due.max(now)),
         };
-        Ok(QueueCounts { waiting, active, delayed, is_paused, next_due })
+        let (is_paused, held) = (paused.is_some(), held.min(active));
+        let next_due = earliest([due, first_silence]).filter(|_| !is_paused);
+        Ok(QueueCounts { waiting, active: active - held, held, delayed, is_paused, next_due })
     }
 
     /// The due jobs that have waited longest, of each kind that BullMQ keeps apart.

@@ -115,7 +115,7 @@ impl QueueWorkers {
         self.is_full()
             && self.counts.waiting > 0
             && self.counts.is_due()
-            && self.plan.limits.is_some_and(|limits| self.counts.active < limits.concurrency.into())
+            && self.plan.limits.is_some_and(|limits| self.counts.active + self.counts.held < limits.concurrency.into())
     }
 
     /// Whether more of a processor's jobs are running than one shift fewer could hold.

@@ -142,8 +142,8 @@ impl Monitor {
             sizes.insert(name.qualified(), QueueSize { waiting, active, delayed });
             failed_in_existing_queues.insert(name.qualified(), failed);
         }
-        for (name, &QueueCounts { waiting, active, delayed, .. }) in names.iter().zip(&jobs) {
-            let size = QueueSize { waiting, active, delayed };
+        for (name, &QueueCounts { waiting, active, held, delayed, .. }) in names.iter().zip(&jobs) {
+            let size = QueueSize { waiting, active: active + held, delayed };
             if size.total() > 0 || self.queues.contains(name) {
                 sizes.insert(name.to_string(), size);
             }

@@ -96,6 +96,7 @@ keys! {
     inbox = "owner:" id ":inbox";
     target_dead = "lane:" id ":dead";
     processor_completed = "lane:" id ":completed";
+    job_key = "jobs:key:" id "";
     tenant_events = "tenant:" id ":events";
     tenant_jobs = "tenant:" id ":jobs";
     tenant_history = "tenant:" id ":history";

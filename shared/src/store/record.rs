@@ -246,5 +246,5 @@ pub(super) fn nested<'de, T: de::DeserializeOwned, D: Deserializer<'de>>(field: 
 
 /// Whether a record's field holds a sealed value.
 pub(crate) fn is_sealed_field(name: &str, value: &[u8]) -> bool {
-    !value.is_empty() && (name == "body" || name == LARGE_BODY || name.starts_with("a:"))
+    !value.is_empty() && (matches!(name, "body" | LARGE_BODY | "progress") || name.starts_with("a:"))
 }

@@ -1,5 +1,6 @@
 //! `/v1/jobs` and `/v1/wake`
 
+mod long;
 mod queues;
 
 use axum::{
@@ -7,12 +8,15 @@ use axum::{
     extract::{FromRequest, Request},
     http::StatusCode,
 };
+use serde::Deserialize;
+use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{
     Created, Routes, State,
     access::{Caller, Operator, Producer},
     body::{Body, LargeBody, ONE_PAYLOAD},
+    events::CreatedBatch,
     extract::{Envelope, Id, Query},
 };
 use crate::{
@@ -28,6 +32,8 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(add_job, list_jobs))
         .routes(routes!(get_job, cancel_job))
         .routes(routes!(wake))
+        .routes(routes!(add_jobs))
+        .merge(long::routes())
         .merge(queues::routes())
 }
 
@@ -68,7 +74,33 @@ async fn add_job(
     Ok((StatusCode::ACCEPTED, Json(Created { id: api.app.add_job_for(asker, job, envelope.trace).await? })))
 }
 
-/// Lists jobs, newest first, without their arguments, results and attempts.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct JobBatch<'a> {
+    /// Up to 1,000.
+    #[serde(borrow)]
+    jobs: Vec<NewJob<'a>>,
+}
+
+/// Stores a batch of jobs: all of them, or none.
+#[utoipa::path(
+    post, path = "/v1/jobs/batch", tag = "jobs", request_body = JobBatch,
+    responses((status = 202, description = "Stored", body = CreatedBatch)),
+)]
+async fn add_jobs(
+    api: State,
+    _: Producer,
+    envelope: Envelope,
+    body: LargeBody,
+) -> Result<(StatusCode, Json<CreatedBatch>)> {
+    if envelope.idempotency_key.is_some() {
+        return Err(Error::invalid("Idempotency-Key", "in a batch, give each job its own idempotency_key"));
+    }
+    let ids = api.app.add_jobs(body.parse::<JobBatch>()?.jobs, envelope.trace).await?;
+    Ok((StatusCode::ACCEPTED, Json(CreatedBatch { ids })))
+}
+
+/// Lists jobs, newest first, without their arguments, progress, results and attempts.
 #[utoipa::path(
     get, path = "/v1/jobs", tag = "jobs", params(JobQuery),
     responses((status = 200, description = "A page", body = Page<JobStatus>)),

@@ -84,8 +84,16 @@ async fn attempt(
     let Some(_slot) = active.while_taking_work(runner.slots.acquire()).await else { return Ok(JobEnd::HandBack) };
     let children = if runner.engine.takes_children() { queue.children(job).await? } else { Default::default() };
     let source = Some(Source { queue: queue.name.name.clone(), id: job.id.clone(), children });
-    let work =
-        Job { id: id.clone(), name: job.name.clone(), tenant: tenant.clone(), user: None, attempt, arguments, source };
+    let work = Job {
+        id: id.clone(),
+        name: job.name.clone(),
+        tenant: tenant.clone(),
+        user: None,
+        attempt,
+        arguments,
+        source,
+        token: None,
+    };
     log.started();
     let Some(ran) = active.in_time(runner.run(work, None)).await.transpose()? else { return Ok(JobEnd::HandBack) };
     let verdict = match ran.ending {
@@ -98,7 +106,7 @@ async fn attempt(
             let as_value = |result: Box<RawValue>| result.get().parse().unwrap_or_else(|_| Value::from(result.get()));
             JobEnd::Return(result.map_or(RESULT_NOT_KEPT.into(), as_value))
         }
-        Ending::Snooze(wait) => {
+        Ending::Snooze(wait) | Ending::Pending(wait) => {
             log.snoozed(wait);
             return active.postpone(Timestamp::now() + wait).await.map(|()| JobEnd::Leave);
         }

@@ -23,7 +23,7 @@ end
 ---@type fun(processor: string, start: table, claimed: number): table|string
 local function claim(processor, start, claimed)
   local snapshot = record.snapshot(start.id, processor)
-  if not snapshot then
+  if not snapshot or (start.must_hold and claimed ~= start.claim) then
     return 'finished'
   elseif claimed > 0 or start.run > 1 or snapshot.progress ~= record.NEW_DELIVERY then
     local delivery = assert(deliveries.find(start.id, processor))

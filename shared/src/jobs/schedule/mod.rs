@@ -203,7 +203,7 @@ impl Schedules {
     }
 
     async fn post(&self, id: &Label, job: &Accepted) -> Result<()> {
-        _ = self.jobs.add(job).await?.await;
+        _ = self.jobs.add(std::slice::from_ref(job)).await?.0.await;
         let (store, place) = (&self.backend.store, self.place_of(id));
         let run = serde_json::to_string(&(Timestamp::now(), &job.id)).expect("plain JSON");
         let note = Guarded::on(("HEXISTS", &place.key, &place.field), 1);

@@ -19,7 +19,8 @@ function erasure.erase(id, header, tombstone_seconds, withdraw)
       end
     end
   end
-  redis.call('UNLINK', keys.record(id))
+  local key = record.is_job(id) and redis.call('HGET', keys.record(id), 'key')
+  redis.call('UNLINK', keys.record(id), key and redis.call('GET', key) == id and key or keys.record(id))
   local all, tenants = record.indexes(id, header.tenant)
   script.later('ZREM', all, id)
   script.later('ZREM', tenants, id)
