@@ -35,8 +35,8 @@ impl Store {
         let mut reads = redis::pipe();
         reads.zrevrange_withscores(self.keys.usage(), 0, LARGEST);
         reads.zrevrange_withscores(self.keys.tombstones(), 0, LARGEST);
-        let (usage, entries): (Vec<(Tenant, f64)>, Vec<(String, f64)>) = self.pipeline(&reads).await?;
-        let mut holdings = Holdings { bytes: usage.into_iter().collect(), ..Holdings::default() };
+        let (usage, entries): (_, HashMap<String, f64>) = self.pipeline(&reads).await?;
+        let mut holdings = Holdings { bytes: usage, ..Holdings::default() };
         for (tenant, count) in entries.iter().filter_map(|(entry, count)| Some((holder(entry)?, count))) {
             *holdings.bytes.entry(tenant.clone()).or_default() += count * TOMBSTONE_BYTES;
             *holdings.tombstones.entry(tenant).or_default() += count;

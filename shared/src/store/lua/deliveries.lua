@@ -70,8 +70,10 @@ function deliveries.dead_letter(delivery, cause)
   for _, index in ipairs(dead_indexes(delivery)) do
     redis.call('ZADD', index, script.text(delivery.due), delivery.id .. '.' .. delivery.target)
   end
-  if delivery.target:find('^ep_') and not record.is_job(delivery.id) and redis.call('ZADD', keys.exhausted, 'NX', script.text(delivery.due), delivery.target) == 1 then
-    redis.call('RPUSH', keys.notices, cmsgpack.pack({ 'endpoint.exhausted', delivery.target, delivery.header.tenant, delivery.due, cause }))
+  local is_webhook = delivery.target:find('^ep_') and not record.is_job(delivery.id)
+  if is_webhook and redis.call('ZADD', keys.exhausted, 'NX', script.text(delivery.due), delivery.target) == 1 then
+    local notice = { 'endpoint.exhausted', delivery.target, delivery.header.tenant, delivery.due, cause }
+    redis.call('RPUSH', keys.notices, cmsgpack.pack(notice))
   end
   script.tally('dead', 1)
   script.announce('dead', delivery.target, delivery.id)

@@ -20,7 +20,8 @@ return function(read)
     reply.passed = reply.passed + (packed == nil and 0 or 1)
     if packed and not (read.only_open and open == '0') then
       local found = { id = id, header = packed, fields = redis.call('HLEN', key), deliveries = {} }
-      local all = wanted.target and { (deliveries.find(id, wanted.target)) } or found.fields <= read.wide_from and deliveries.of_record(id) or {}
+      local all = wanted.target and { (deliveries.find(id, wanted.target)) }
+        or found.fields <= read.wide_from and deliveries.of_record(id) or {}
       for position, delivery in ipairs(all) do
         found.deliveries[position] = describe(delivery, read)
       end
