@@ -2,7 +2,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export SAM_CLI_TELEMETRY := 0
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: dev kitchen test tools lint lambda templates bench chaos redis npm
+.PHONY: dev kitchen test tools lint lambda templates bench chaos upgrade redis npm
 
 ## Run Bullhook here, with a private Redis and a demo receiver.
 dev: redis
@@ -49,6 +49,11 @@ bench: redis npm
 chaos: redis
 	CHAOS_EVENTS=1000000 CHAOS_FAULTS=200 CHAOS_SEED=$(or $(SEED),1) \
 		cargo test --release --workspace --test system -- chaos:: --nocapture
+
+## The migration from format 1, beside the binaries that wrote it.
+upgrade: redis
+	scripts/build-format-1.sh
+	cargo test --workspace --test system -- upgrade:: --ignored --nocapture --test-threads 1
 
 redis:
 	@scripts/get-redis.sh

@@ -62,6 +62,35 @@ async fn events_retries_and_replays_are_woken_by_sqs_alone() {
 }
 
 #[tokio::test]
+async fn real_github_payloads_go_through_all_four_functions_byte_for_byte_and_signed() {
+    let (Some(moto), Some(payloads)) = (Moto::start().await, rig::github_payloads()) else { return };
+    let (deployment, receiver) =
+        (Deployment::new().await.set("BULLHOOK_BREAKER_FAILURES", 1000), Receiver::answering(500));
+    let settings = moto.as_broker_of(&deployment);
+    let start = |name| Lambda::start(name, &settings, &moto, 120);
+    let (enqueue, deliver, drain, replay) =
+        tokio::join!(start("enqueue"), start("deliver"), start("drain"), start("replay"));
+    let endpoint = json!({ "url": receiver.url, "retry_schedule": [], "rate_limit": 1000 });
+    let endpoint = enqueue.http("POST", "/v1/endpoints", endpoint, 201).await;
+    let mut sent = std::collections::HashMap::new();
+    for (name, payload) in &payloads {
+        let event = format!(r#"{{"type":"github.{name}","payload":{payload}}}"#);
+        sent.insert(text(&enqueue.http("POST", "/v1/events", event, 202).await["id"]).to_owned(), payload.get());
+    }
+    assert_eq!(drain.invoke(sample_event("drain-schedule.json")).await["jobs"], payloads.len());
+
+    receiver.now_answer(200);
+    let _trigger = moto.trigger(vec![deliver]);
+    assert_eq!(replay.invoke(sample_event("replay-all.json")).await["replayed"], payloads.len());
+    for request in &receiver.got(2 * payloads.len()).await[payloads.len()..] {
+        assert!(
+            request.body == sent.remove(request.id()).expect("each arrives once")
+                && request.is_signed_by(&endpoint["secret"])
+        );
+    }
+}
+
+#[tokio::test]
 async fn requests_wait_on_sqs_through_a_redis_outage() {
     let Some(moto) = Moto::start().await else { return };
     let mut deployment = Deployment::on(Redis::with("appendonly yes\nappendfsync always").await);

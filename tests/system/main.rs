@@ -28,6 +28,7 @@ mod kitchen;
 mod long_jobs;
 mod memory;
 mod observing;
+mod owners;
 mod pacing;
 mod pipeline;
 mod portal;
@@ -37,6 +38,7 @@ mod servers;
 mod shifts;
 mod storage;
 mod templates;
+mod upgrade;
 
 use rig::{Deployment, Service};
 use serde_json::Value;
