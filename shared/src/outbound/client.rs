@@ -1,52 +1,47 @@
-//! Makes HTTP clients that connect only where the guard permits. They are hyper's: the layers that reqwest adds, for
-//! proxies, redirects and retries, would all be turned off and still take their time.
+//! Opens HTTP connections, only where the guard permits. They are hyper's: the layers that reqwest adds, for proxies,
+//! redirects and retries, would all be turned off and still take their time.
 
 use std::{
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use http::Uri;
-use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_rustls::HttpsConnector;
 use hyper_util::{
-    client::legacy::{
-        self,
-        connect::{HttpConnector, dns::Name},
-    },
-    rt::{TokioExecutor, TokioIo, TokioTimer},
+    client::legacy::connect::{HttpConnector, dns::Name},
+    rt::TokioIo,
 };
 use rustls::ClientConfig;
-use tokio::{net::TcpStream, sync::Semaphore};
-use tower::{BoxError, ServiceExt, service_fn, util::BoxCloneSyncService};
-use url::Url;
+use tower::{BoxError, ServiceExt, service_fn};
+use url::{Position, Url};
 
-use super::{Failure, Guard, connection::Watched, request::TimedBody, tls::trusting};
+use super::{
+    Failure, Guard,
+    connection::{Exchange, Watched},
+    request::TimedBody,
+    tls::trusting,
+};
 
-/// Just under the 5 s after which Node and Apache hang up, so that we seldom write into a closing connection.
-const KEEP_IDLE: Duration = Duration::from_secs(4);
 /// Keeps a NAT from forgetting a long call, and finds a peer that has gone.
 const PROBE_EVERY: Duration = Duration::from_secs(15);
-/// For each origin. If a request takes a connection that comes free, the one that it was opening goes on without it.
-const OPENING_AT_ONCE: usize = 100;
 
-pub(super) type Client = legacy::Client<Connector, TimedBody>;
-type Connector = BoxCloneSyncService<Uri, TokioIo<Watched<Stream>>, BoxError>;
-type Stream = TokioIo<MaybeHttpsStream<TokioIo<TcpStream>>>;
-
-pub(super) struct Clients {
+pub(super) struct Connector {
     guard: Arc<Guard>,
     ca: Option<Vec<u8>>,
     /// Reading the system's roots takes milliseconds, so it waits for the first HTTPS request.
     tls: OnceLock<Arc<ClientConfig>>,
+    /// For plain HTTP, which never uses it.
+    no_tls: OnceLock<Arc<ClientConfig>>,
 }
 
-impl Clients {
+impl Connector {
     pub fn new(guard: Arc<Guard>, ca: Option<Vec<u8>>) -> Self {
-        Self { guard, ca, tls: OnceLock::new() }
+        Self { guard, ca, tls: OnceLock::new(), no_tls: OnceLock::new() }
     }
 
-    /// A client for this URL's origin alone. It divides the timeout among the host's addresses.
-    pub fn make(&self, url: &Url, timeout: Duration, idle_sockets: usize) -> Result<Client, Failure> {
+    /// It divides the timeout among the host's addresses.
+    pub async fn connect(&self, url: &Url, timeout: Duration) -> Result<(SendRequest<TimedBody>, Exchange), Failure> {
         // A resolver never sees an IP literal.
         self.guard.check_literal(url)?;
         let (guard, is_secure) = (self.guard.clone(), url.scheme() == "https");
@@ -55,26 +50,24 @@ impl Clients {
             async move { guard.resolve(name.as_str(), is_secure).await.map(Vec::into_iter) }
         });
         let tls = match is_secure {
-            true => self.tls.get_or_init(|| self.tls_config()).clone(),
-            false => trusting(&[], Vec::new()),
+            true => self.tls.get_or_init(|| self.tls_config()),
+            false => self.no_tls.get_or_init(|| trusting(&[], Vec::new())),
         };
-        let opening = Arc::new((HttpsConnector::from((tcp(resolver, timeout), tls)), Semaphore::new(OPENING_AT_ONCE)));
-        let connector = service_fn(move |address: Uri| {
-            let opening = opening.clone();
-            let open = async move {
-                let (https, room) = &*opening;
-                let _place = room.acquire().await?;
-                https.clone().oneshot(address).await.map(|stream| TokioIo::new(Watched::new(TokioIo::new(stream))))
-            };
-            async move { tokio::time::timeout(timeout, open).await? }
-        });
-        let mut builder = legacy::Client::builder(TokioExecutor::new());
-        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(KEEP_IDLE).pool_max_idle_per_host(idle_sockets);
-        builder
-            .http1_allow_spaces_after_header_name_in_responses(true)
-            .http1_allow_obsolete_multiline_headers_in_responses(true)
-            .http1_ignore_invalid_headers_in_responses(true);
-        Ok(builder.build(Connector::new(connector)))
+        let open = async {
+            let origin = [url.scheme(), "://", &url[Position::BeforeHost..Position::AfterPort]].concat().parse()?;
+            let stream = HttpsConnector::from((tcp(resolver, timeout), tls.clone())).oneshot(origin).await?;
+            let (stream, exchange) = Watched::new(TokioIo::new(stream));
+            let (requests, connection) = http1::Builder::new()
+                .allow_spaces_after_header_name_in_responses(true)
+                .allow_obsolete_multiline_headers_in_responses(true)
+                .ignore_invalid_headers_in_responses(true)
+                .handshake(TokioIo::new(stream))
+                .await?;
+            tokio::spawn(connection);
+            Ok::<_, BoxError>((requests, exchange))
+        };
+        let opened = tokio::time::timeout(timeout, open).await.map_err(|_| Failure::timeout(timeout))?;
+        opened.map_err(|error| Failure::of(&*error, timeout))
     }
 
     fn tls_config(&self) -> Arc<ClientConfig> {

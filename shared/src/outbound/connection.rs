@@ -9,7 +9,6 @@ use std::{
 };
 
 use http::StatusCode;
-use hyper_util::client::legacy::connect::{Connected, Connection};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
@@ -32,7 +31,7 @@ enum Turn {
     Reply,
 }
 
-/// Comes with each of the connection's responses and errors.
+/// What is known of the connection's latest exchange.
 #[derive(Clone, Default)]
 pub(super) struct Exchange(Arc<Mutex<Beginning>>);
 
@@ -63,8 +62,9 @@ fn final_status(reply: &[u8]) -> Option<StatusCode> {
 }
 
 impl<T> Watched<T> {
-    pub fn new(stream: T) -> Self {
-        Self { stream, opened: Instant::now(), turn: Turn::Unused, exchange: Exchange::default() }
+    pub fn new(stream: T) -> (Self, Exchange) {
+        let exchange = Exchange::default();
+        (Self { stream, opened: Instant::now(), turn: Turn::Unused, exchange: exchange.clone() }, exchange)
     }
 
     fn note_write(&mut self) {
@@ -130,11 +130,5 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Watched<T> {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(cx)
-    }
-}
-
-impl<T> Connection for Watched<T> {
-    fn connected(&self) -> Connected {
-        Connected::new().extra(self.exchange.clone())
     }
 }

@@ -13,11 +13,11 @@ pub(crate) mod tls;
 
 use std::{sync::Arc, time::Duration};
 
-use http::{Extensions, StatusCode};
+use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 
 pub use self::signature::SigningSecret;
-use self::{client::Clients, connection::Exchange, pool::Pool};
+use self::{client::Connector, pool::Pool};
 pub(crate) use self::{
     failure::Failure,
     guard::Guard,
@@ -29,13 +29,13 @@ pub(crate) use self::{
 use crate::time::{MINUTE, Timestamp};
 
 pub(crate) struct Sender {
-    pool: Pool,
+    pool: Arc<Pool>,
 }
 
 impl Sender {
-    /// `ca` holds PEM certificates to trust besides the system's. `sockets` bounds the connections kept for reuse.
+    /// `ca` holds PEM certificates to trust besides the system's. Past `sockets`, no connection is kept idle.
     pub fn new(guard: Arc<Guard>, ca: Option<Vec<u8>>, sockets: usize) -> Self {
-        Self { pool: Pool::new(Clients::new(guard, ca), sockets) }
+        Self { pool: Pool::new(Connector::new(guard, ca), sockets) }
     }
 
     pub async fn send(&self, request: Request<'_>) -> Reply {
@@ -54,25 +54,37 @@ impl Sender {
     async fn exchange(&self, request: Request<'_>, reply: &mut Reply) -> Result<(), Failure> {
         let Request { url, timeout, keep, fresh_connection, .. } = request;
         let deadline = Instant::now() + timeout;
-        let client = if fresh_connection { self.pool.unpooled(url, timeout) } else { self.pool.lease(url, timeout) }?;
-        let request = request.signed(reply.began).map_err(|error| Failure::of(&error, timeout))?;
-        let sent = timeout_at(deadline, client.request(request)).await.map_err(|_| Failure::timeout(timeout))?;
-        let was_reused = |extras: &Extensions| !fresh_connection && extras.get().is_some_and(Exchange::was_reused);
+        let mut request = request.signed(reply.began).map_err(|error| Failure::of(&error, timeout))?;
+        let send = async {
+            loop {
+                let mut connection = self.pool.connection(url, timeout, fresh_connection).await?;
+                match connection.requests.try_send_request(request).await {
+                    Ok(response) => return Ok((connection, Ok(response))),
+                    Err(mut error) => match error.take_message() {
+                        // An idle connection closed before anything was written to it.
+                        Some(unsent) if connection.was_idle => request = unsent,
+                        _ => return Ok((connection, Err(error.into_error()))),
+                    },
+                }
+            }
+        };
+        let sent: Result<_, Failure> = timeout_at(deadline, send).await.map_err(|_| Failure::timeout(timeout))?;
+        let (connection, sent) = sent?;
+        let was_reused = !fresh_connection && connection.exchange.was_reused();
         let status = match sent {
             Ok(response) => {
                 let status = response.status();
                 // Some servers say 408 as they close an idle connection.
-                reply.was_stale = status == StatusCode::REQUEST_TIMEOUT && was_reused(response.extensions());
+                reply.was_stale = status == StatusCode::REQUEST_TIMEOUT && was_reused;
                 reply.read(response, keep, deadline).await;
+                self.pool.put_back(connection);
                 status
             }
             // Hyper refuses some heads that curl reads. Their status still says whether the request was taken.
             Err(error) => {
-                let mut extras = Extensions::new();
-                error.connect_info().inspect(|connection| connection.get_extras(&mut extras));
-                reply.status = extras.get().and_then(Exchange::status);
+                reply.status = connection.exchange.status();
                 reply.closes = reply.status.is_some();
-                reply.was_stale = reply.status.is_none() && was_reused(&extras);
+                reply.was_stale = reply.status.is_none() && was_reused;
                 reply.status.ok_or_else(|| Failure::of(&error, timeout))?
             }
         };

@@ -1,119 +1,210 @@
-//! Reuses connections without running out of descriptors.
-//!
-//! A client bounds idle sockets for each host but not in all. So each origin gets a client of its own, which reserves a
-//! socket for every request that it has had in flight at once. Dropping the client closes them.
+//! Reuses connections without running out of descriptors. Hyper's own pool bounds idle sockets for each host, but not
+//! in all.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
-    sync::Arc,
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
+use hyper::client::conn::http1::SendRequest;
 use parking_lot::Mutex;
-use tokio::time::Instant;
-use url::Url;
-
-use super::{
-    Failure,
-    client::{Client, Clients},
+use tokio::{
+    sync::{Semaphore, oneshot},
+    time::{Instant, sleep, timeout},
 };
+use url::{Position, Url};
 
-/// The URL up to its path, and the timeout, which a client divides among a host's addresses.
-type Origin = (String, Duration);
+use super::{Failure, client::Connector, connection::Exchange, request::TimedBody};
+
+/// Just under the 5 s after which Node and Apache hang up, so that we seldom write into a closing connection.
+const KEEP_IDLE: Duration = Duration::from_secs(4);
+const PRUNE_EVERY: Duration = Duration::from_millis(250);
+/// For each origin. If a request takes a connection that comes free, the one that it was opening goes on without it.
+const OPENING_AT_ONCE: usize = 100;
+
+/// The URL up to its path, and the timeout, which is set on the socket.
+type OriginName = (String, Duration);
 
 pub(super) struct Pool {
-    clients: Clients,
-    origins: Mutex<Origins>,
+    connector: Connector,
+    /// Past this many sockets, idle ones are closed to make room.
+    budget: usize,
+    /// Every socket holds a clone, so the count of references says how many are open.
+    sockets: Arc<()>,
+    origins: Mutex<HashMap<OriginName, Origin>>,
 }
 
-struct Origins {
-    by_name: HashMap<Origin, Pooled>,
-    unreserved: usize,
+struct Origin {
+    /// The longest idle comes first.
+    idle: VecDeque<(Connection, Instant)>,
+    waiting: VecDeque<oneshot::Sender<Connection>>,
+    opening: Arc<Semaphore>,
 }
 
-struct Pooled {
-    /// Each lease holds a clone, so the count of references says how many requests are in flight.
-    client: Arc<Client>,
-    reserved: usize,
-    last_used: Instant,
+pub(super) struct Connection {
+    pub requests: SendRequest<TimedBody>,
+    pub exchange: Exchange,
+    /// It has been in the pool, so it may have been closed there.
+    pub was_idle: bool,
+    origin: OriginName,
+    _socket: Arc<()>,
 }
 
 impl Pool {
-    pub fn new(clients: Clients, sockets: usize) -> Self {
-        Self { clients, origins: Mutex::new(Origins { by_name: HashMap::new(), unreserved: sockets }) }
+    pub fn new(connector: Connector, budget: usize) -> Arc<Self> {
+        Arc::new(Self { connector, budget, sockets: Arc::default(), origins: Mutex::default() })
     }
 
-    /// A client for one request, to be held until its reply has been read.
-    pub fn lease(&self, url: &Url, timeout: Duration) -> Result<Arc<Client>, Failure> {
-        let origin = (url[..url::Position::BeforePath].to_owned(), timeout);
-        let mut origins = self.origins.lock();
-        let has_spare = origins.by_name.get(&origin).is_some_and(|pooled| pooled.in_flight() < pooled.reserved);
-        if !has_spare && !origins.make_room() {
-            return self.unpooled(url, timeout);
-        }
-        let Origins { by_name, unreserved } = &mut *origins;
-        let pooled = match by_name.entry(origin) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let client = Arc::new(self.clients.make(url, timeout, usize::MAX)?);
-                new.insert(Pooled { client, reserved: 0, last_used: Instant::now() })
+    /// An idle connection, or else whichever comes first of a new one and one that another request has finished with.
+    pub async fn connection(
+        self: &Arc<Self>,
+        url: &Url,
+        limit: Duration,
+        must_be_new: bool,
+    ) -> Result<Connection, Failure> {
+        let name = (url[..Position::BeforePath].to_owned(), limit);
+        let (freed, opening) = {
+            let mut origins = self.origins.lock();
+            if !must_be_new && let Some(connection) = origins.get_mut(&name).and_then(Origin::take_idle) {
+                return Ok(connection);
             }
+            if origins.is_empty() {
+                tokio::spawn(prune(Arc::downgrade(self)));
+            }
+            let (origin, (waiter, freed)) =
+                (origins.entry(name.clone()).or_insert_with(Origin::new), oneshot::channel());
+            origin.waiting.extend((!must_be_new).then_some(waiter));
+            (freed, origin.opening.clone())
         };
-        *unreserved -= usize::from(!has_spare);
-        pooled.reserved += usize::from(!has_spare);
-        pooled.last_used = Instant::now();
-        Ok(pooled.client.clone())
+        let (pool, url, (opener, opened)) = (self.clone(), url.clone(), oneshot::channel());
+        tokio::spawn(async move {
+            let _turn = opening.acquire().await;
+            if !opener.is_closed()
+                && let Err(Ok(unclaimed)) = opener.send(pool.open(&url, name).await)
+            {
+                pool.put_back(unclaimed);
+            }
+        });
+        tokio::select! {
+            Ok(connection) = freed => Ok(connection),
+            Ok(connection) = opened => connection,
+            else => Err(Failure::new("connection", "connection failed: the process is stopping")),
+        }
     }
 
-    /// A client that opens a connection for one request, and closes it.
-    pub fn unpooled(&self, url: &Url, timeout: Duration) -> Result<Arc<Client>, Failure> {
-        self.clients.make(url, timeout, 0).map(Arc::new)
+    /// Call it once the reply has been read, or given up on.
+    pub fn put_back(self: &Arc<Self>, mut connection: Connection) {
+        if connection.requests.is_ready() {
+            return self.keep(connection);
+        }
+        // It is closing, or the receiver has answered before it has read the whole request.
+        let pool = self.clone();
+        tokio::spawn(async move {
+            if let Ok(Ok(())) = timeout(connection.origin.1, connection.requests.ready()).await {
+                pool.keep(connection);
+            }
+        });
     }
 
     pub fn close_idle(&self) {
-        let mut origins = self.origins.lock();
-        let closed = origins.by_name.extract_if(|_, pooled| pooled.in_flight() == 0);
-        origins.unreserved += closed.map(|(_, pooled)| pooled.reserved).sum::<usize>();
+        self.origins.lock().values_mut().for_each(|origin| origin.idle.clear());
     }
-}
 
-impl Origins {
-    /// Whether the budget has a socket left, once the longest idle origin has been closed if it must be.
-    fn make_room(&mut self) -> bool {
-        if self.unreserved == 0 {
-            let idle = self.by_name.iter().filter(|(_, pooled)| pooled.in_flight() == 0);
-            let oldest = idle.min_by_key(|(_, pooled)| pooled.last_used).map(|(origin, _)| origin.clone());
-            self.unreserved =
-                oldest.and_then(|origin| self.by_name.remove(&origin)).map_or(0, |pooled| pooled.reserved);
+    async fn open(&self, url: &Url, origin: OriginName) -> Result<Connection, Failure> {
+        let socket = self.sockets.clone();
+        if self.is_over_budget() {
+            let mut origins = self.origins.lock();
+            let idle = origins.values_mut().filter_map(|origin| Some((origin.idle.front()?.1, origin)));
+            idle.min_by_key(|(since, _)| *since).map(|(_, origin)| origin.idle.pop_front());
         }
-        self.unreserved > 0
+        // A connection that has been dropped keeps its socket until its own task has run.
+        tokio::task::yield_now().await;
+        let (requests, exchange) = self.connector.connect(url, origin.1).await?;
+        Ok(Connection { requests, exchange, was_idle: false, origin, _socket: socket })
+    }
+
+    fn keep(self: &Arc<Self>, mut connection: Connection) {
+        connection.was_idle = true;
+        let mut origins = self.origins.lock();
+        if origins.is_empty() {
+            tokio::spawn(prune(Arc::downgrade(self)));
+        }
+        let origin = match origins.get_mut(&connection.origin) {
+            Some(origin) => origin,
+            None => origins.entry(connection.origin.clone()).or_insert_with(Origin::new),
+        };
+        while let Some(waiter) = origin.waiting.pop_front() {
+            let Err(unclaimed) = waiter.send(connection) else { return };
+            connection = unclaimed;
+        }
+        if !self.is_over_budget() {
+            origin.idle.push_back((connection, Instant::now()));
+        }
+    }
+
+    fn is_over_budget(&self) -> bool {
+        Arc::strong_count(&self.sockets) - 1 > self.budget
     }
 }
 
-impl Pooled {
-    fn in_flight(&self) -> usize {
-        Arc::strong_count(&self.client) - 1
+impl Origin {
+    fn new() -> Self {
+        Self { idle: VecDeque::new(), waiting: VecDeque::new(), opening: Arc::new(Semaphore::new(OPENING_AT_ONCE)) }
+    }
+
+    /// The latest, so that those which are not needed run out.
+    fn take_idle(&mut self) -> Option<Connection> {
+        let mut newest_first = std::iter::from_fn(|| self.idle.pop_back());
+        newest_first.find(|(idle, since)| idle.requests.is_ready() && since.elapsed() < KEEP_IDLE).map(|(idle, _)| idle)
+    }
+}
+
+/// Closes connections that have been idle too long, until no origin is left.
+async fn prune(pool: Weak<Pool>) {
+    loop {
+        sleep(PRUNE_EVERY).await;
+        let Some(pool) = pool.upgrade() else { return };
+        let mut origins = pool.origins.lock();
+        origins.retain(|_, origin| {
+            origin.idle.retain(|(idle, since)| !idle.requests.is_closed() && since.elapsed() < KEEP_IDLE);
+            origin.waiting.retain(|waiter| !waiter.is_closed());
+            !origin.idle.is_empty() || !origin.waiting.is_empty() || Arc::strong_count(&origin.opening) > 1
+        });
+        if origins.is_empty() {
+            return;
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::outbound::Guard;
+    use tokio::net::TcpListener;
 
-    #[test]
-    fn reserved_sockets_never_pass_the_budget() {
-        let pool = Pool::new(Clients::new(Arc::new(Guard::open()), None), 10);
-        let lease =
-            |host: usize| pool.lease(&format!("http://host{host}/").parse().unwrap(), crate::time::MINUTE).unwrap();
-        let reserved = || pool.origins.lock().by_name.values().map(|pooled| pooled.reserved).sum::<usize>();
-        let busy: Vec<_> = (0..30).map(|request| lease(request % 3)).collect();
-        assert_eq!(reserved(), 10);
-        drop(busy);
-        (3..100).for_each(|host| drop(lease(host)));
-        assert_eq!((reserved(), pool.origins.lock().by_name.len()), (10, 10));
-        assert!(Arc::ptr_eq(&lease(99), &lease(99)), "a recent origin keeps its client");
+    use super::*;
+    use crate::{outbound::Guard, time::MINUTE};
+
+    #[tokio::test]
+    async fn one_hosts_idle_sockets_make_room_for_anothers_although_it_has_a_request_in_flight() {
+        let pool = Pool::new(Connector::new(Arc::new(Guard::open()), None), 10);
+        let hosts = [TcpListener::bind("127.0.0.1:0").await.unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap()];
+        let take = async |host: usize, count: usize| {
+            let url = format!("http://{}", hosts[host].local_addr().unwrap()).parse().unwrap();
+            let mut connections = Vec::new();
+            for _ in 0..count {
+                connections.push(pool.connection(&url, MINUTE, false).await.unwrap());
+                connections.last_mut().unwrap().requests.ready().await.unwrap();
+            }
+            connections
+        };
+        let open = || Arc::strong_count(&pool.sockets) - 1;
+        let mut first = take(0, 10).await;
+        first.drain(1..).for_each(|connection| pool.put_back(connection));
+        first.extend(take(0, 1).await);
+        let second = take(1, 8).await;
+        assert!(first[1].was_idle && open() == 10);
+        second.into_iter().for_each(|connection| pool.put_back(connection));
         pool.close_idle();
-        assert_eq!((reserved(), pool.origins.lock().unreserved), (0, 10));
+        assert_eq!(open(), 2);
     }
 }

@@ -1,7 +1,6 @@
 //! What a receiver is sent.
 
 use std::{
-    borrow::Cow,
     convert::Infallible,
     pin::Pin,
     sync::{Arc, OnceLock},
@@ -75,13 +74,11 @@ pub(crate) enum Keep {
 impl Request<'_> {
     pub(super) fn signed(self, now: Timestamp) -> http::Result<http::Request<TimedBody>> {
         let mut headers = HeaderMap::with_capacity(12 + self.headers.len());
+        headers.insert(header::HOST, self.url[Position::BeforeHost..Position::AfterPort].try_into()?);
         headers.insert(header::ACCEPT, const { HeaderValue::from_static("*/*") });
         headers.insert(header::USER_AGENT, const { HeaderValue::from_static(USER_AGENT) });
-        let mut address = Cow::Borrowed(self.url.as_str());
         if let Some(login) = basic_login(self.url) {
             headers.insert(header::AUTHORIZATION, login.try_into()?);
-            // Hyper logs the address.
-            address = format!("{}://{}", self.url.scheme(), &self.url[Position::BeforeHost..]).into();
         }
         for (name, value) in self.headers {
             headers.insert(name, value.clone());
@@ -97,7 +94,8 @@ impl Request<'_> {
         if let Some(trace) = self.trace {
             headers.insert("traceparent", trace.as_str().try_into()?);
         }
-        let mut request = http::Request::post(&*address).body(TimedBody { bytes: Some(self.body), lag: self.lag })?;
+        let mut request = http::Request::post(&self.url[Position::BeforePath..Position::AfterQuery])
+            .body(TimedBody { bytes: Some(self.body), lag: self.lag })?;
         *request.headers_mut() = headers;
         Ok(request)
     }
