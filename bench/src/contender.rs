@@ -59,7 +59,7 @@ impl Side {
         let process = match self {
             Self::Bullhook if role == "api" => Process::spawn(&mut settings.command("bullhook-enqueue")),
             Self::Bullhook => Process::spawn(settings.command("bullhook").args(["serve", "--only", role])),
-            Self::Bare => Process::spawn(settings.command("bench").args(["--bare", role])),
+            Self::Bare => Process::spawn(settings.command("bench").arg("--bare")),
             Self::Node => {
                 Process::spawn(settings.command_for("node").arg(workspace().join("bench/peer/peer.mjs")).arg(role))
             }

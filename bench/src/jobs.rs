@@ -66,7 +66,7 @@ async fn run(side: Side) -> [f64; 3] {
         Process::run(&mut node(&["fill", &JOBS.to_string()])).await.unwrap();
         match side {
             Side::Node => Process::spawn(&mut node(&["work"])),
-            _ => Process::spawn(deployment.command("bench").args(["--bare", "noop"])),
+            _ => Process::spawn(deployment.command("bench").arg("--bare")),
         }
     } else {
         let api = Service::start(deployment.command("bench").args(["--noop", "api"])).await;

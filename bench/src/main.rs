@@ -25,9 +25,9 @@ struct Options {
     /// How many times each side runs. The sides take turns, and the median counts.
     #[arg(long, default_value_t = 3)]
     runs: usize,
-    /// Be bare BullMQ's `api`, its `worker`, or a `noop` worker
+    /// Be a bare BullMQ worker that does nothing
     #[arg(long, hide = true)]
-    bare: Option<String>,
+    bare: bool,
     /// Be Bullhook's API or worker, with a processor that does nothing
     #[arg(long, hide = true)]
     noop: Option<String>,
@@ -50,8 +50,8 @@ fn main() -> ExitCode {
 
 #[tokio::main(flavor = "current_thread")]
 async fn measure(options: Options) {
-    if let Some(role) = &options.bare {
-        return bare::run(role).await;
+    if options.bare {
+        return bare::run().await;
     }
     throughput::measure(&options).await;
     jobs::measure(&options).await;

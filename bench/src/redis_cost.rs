@@ -16,15 +16,29 @@ use crate::{
 const BACKLOG: Scenario = Scenario { per_request: 100, workers: 0, ..SINGLE };
 
 pub async fn measure(options: &Options) {
-    if options.wants("redis-ratio") {
-        let (ours, bare) = beside_bare(&SINGLE, options.runs).await;
-        println!("redis-ratio      {ours:.1} µs a delivery, {bare:.1} µs a bare BullMQ job = {:.2}x", ours / bare);
-    }
     if options.wants("redis-workers") {
         for workers in [1, 2, 4, 8] {
-            let (ours, bare) = beside_bare(&Scenario { workers, ..SINGLE }, options.runs).await;
-            println!("redis-workers    {workers}: {ours:.1} µs a delivery, {bare:.1} µs a bare BullMQ job");
+            let mut runs = Vec::new();
+            for _ in 0..options.runs {
+                runs.push(run(Side::Bullhook, &Scenario { workers, ..SINGLE }).await.redis_cpu);
+            }
+            println!("redis-workers    {workers}: {:.1} µs a delivery", median(runs));
         }
+    }
+    if options.wants("ceiling") {
+        ceiling("one endpoint", Scenario { events: 100_000, ..BACKLOG }, None).await;
+        ceiling(
+            "a limited tenant's 10 endpoints",
+            Scenario { events: 10_000, endpoints_each: 10, ..BACKLOG },
+            Some(1e6),
+        )
+        .await;
+        ceiling(
+            "one endpoint that takes 200 ms",
+            Scenario { events: 20_000, receiver_takes: millis(200), ..BACKLOG },
+            None,
+        )
+        .await;
     }
     if options.wants("redis-backlog") {
         for pending in [1000, 100_000, 1_000_000] {
@@ -53,14 +67,20 @@ pub async fn measure(options: &Options) {
     }
 }
 
-/// Redis's CPU for a delivery, and for a bare job under the same load.
-async fn beside_bare(scenario: &Scenario, runs: usize) -> (f64, f64) {
-    let (mut ours, mut bare) = (Vec::new(), Vec::new());
-    for _ in 0..runs {
-        ours.push(run(Side::Bullhook, scenario).await.redis_cpu);
-        bare.push(run(Side::Bare, scenario).await.redis_cpu);
+/// What one owner can do: a stored backlog, with two workers at hand and nothing else going on.
+async fn ceiling(what: &str, scenario: Scenario, tenant_limit: Option<f64>) {
+    let (mut contender, receiver) = scenario.set_up(Side::Bullhook).await;
+    let (receiver, deliveries) = (receiver.only_counting(), scenario.events * scenario.endpoints_each);
+    contender.api.put("/v1/tenants/t0", json!({ "rate_limit": tenant_limit })).await.expect(200);
+    scenario.post(&contender, &scenario.requests()).await;
+    let began = Instant::now();
+    for _ in 0..2 {
+        contender.add_worker().await;
     }
-    (median(ours), median(bare))
+    while receiver.count() < deliveries {
+        tokio::time::sleep(millis(2)).await;
+    }
+    println!("ceiling          {what}: {:.0}/s", deliveries as f64 / began.elapsed().as_secs_f64());
 }
 
 /// Works off the head of a backlog, with no enqueueing going on.

@@ -50,6 +50,7 @@ const SCENARIOS: &[Scenario] = &[
     Scenario { name: "batches", per_request: 100, ..SINGLE },
     Scenario { name: "fan-out-10", events: 6000, endpoints_each: 10, ..SINGLE },
     Scenario { name: "fan-out-100", events: 600, endpoints_each: 100, ..SINGLE },
+    Scenario { name: "5000-tenants", tenants: 5000, is_throttled: true, ..SINGLE },
     Scenario { name: "10000-endpoints", tenants: 10_000, is_throttled: true, ..SINGLE },
     Scenario { name: "real-8kb", events: 30_000, payloads: payloads::real, ..SINGLE },
     Scenario { name: "https", is_https: true, ..SINGLE },
