@@ -3,14 +3,14 @@
 record = { NEW_DELIVERY = cmsgpack.pack({ 'waiting', 1, 0, 0, 0, 0, '' }) }
 local SMALL_BODY, RECORD_BYTES, DELIVERY_BYTES = 32 * 1024, 700, 1400
 
----@alias Header { created: number, due: number, tenant: string, type: string, size: integer, fingerprint: string, trace: string }
+---@alias Header { created: number, due: number, tenant: string, size: integer, fingerprint: string, trace: string }
 
 ---@type fun(packed: string|false): Header?
 function record.unpack_header(packed)
   if packed then
     local created, fields = cmsgpack.unpack(packed)
-    local tenant, name, size, delay, fingerprint, trace = unpack(fields)
-    return { created = created, due = created + delay, tenant = tenant, type = name, size = size, fingerprint = fingerprint, trace = trace }
+    local tenant, _, size, delay, fingerprint, trace = unpack(fields)
+    return { created = created, due = created + delay, tenant = tenant, size = size, fingerprint = fingerprint, trace = trace }
   end
 end
 

@@ -23,7 +23,8 @@ return function(trim)
   if effort == 0 and excess > 0 then
     drop_history(redis.call('ZRANGE', keys.history_size, '0', '0', 'REV')[1], script.now, math.min(excess, PAGE))
   end
-  for _, dead_letter in ipairs(effort == 0 and trim.dead_retention and script.up_to(keys.dead, script.now - trim.dead_retention, PAGE) or {}) do
+  local expired = effort == 0 and trim.dead_retention and script.up_to(keys.dead, script.now - trim.dead_retention, PAGE)
+  for _, dead_letter in ipairs(expired or {}) do
     deliveries.close(deliveries.of_dead_letter(dead_letter), 'cancelled')
     effort = effort + 1
   end

@@ -47,7 +47,8 @@ local function record_pace(endpoint, entry)
   local state, limit = endpoint.state, entry.tenant_pace and keys.tenant_limit(endpoint.state.tenant)
   state.last_send = entry.last_send or state.last_send
   if limit and redis.call('HGET', limit, 'owner') == state.owner then
-    redis.call('HSET', limit, 'pace', cmsgpack.pack(entry.tenant_pace), 'owner', entry.release and entry.release.releases_tenant and '' or state.owner)
+    local owner = entry.release and entry.release.releases_tenant and '' or state.owner
+    redis.call('HSET', limit, 'pace', cmsgpack.pack(entry.tenant_pace), 'owner', owner)
   end
 end
 
@@ -58,14 +59,15 @@ local function claim(endpoint, caller)
   if backlog.is_owned(state) and state.owner ~= caller then
     return false
   end
-  local rate, owner, pace = unpack(state.tenant and redis.call('HMGET', keys.tenant_limit(state.tenant), 'rate', 'owner', 'pace') or {})
+  local key = state.tenant and keys.tenant_limit(state.tenant)
+  local rate, owner, pace = unpack(key and redis.call('HMGET', key, 'rate', 'owner', 'pace') or {})
   if rate and owner and owner ~= caller and redis.call('HEXISTS', keys.owners, owner) == 1 then
     state.phase = not backlog.is_owned(state) and state.phase or nil
     script.later('RPUSH', keys.inbox(owner), endpoint.id)
     return false
   elseif rate then
     limit = { rate = tonumber(rate), pace = pace and cmsgpack.unpack(pace) or nil, is_new = owner ~= caller }
-    redis.call('HSET', keys.tenant_limit(state.tenant), 'owner', caller)
+    redis.call('HSET', key, 'owner', caller)
   end
   if not backlog.is_owned(state) then
     state.owner, state.phase, endpoint.is_new = caller, 'owned', true
