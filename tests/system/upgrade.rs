@@ -16,6 +16,8 @@ use crate::{
 };
 
 async fn old(settings: &Settings, program: &str, arguments: &[&str]) -> Service {
+    // Building the new binaries in the middle of a test would let its delays run out.
+    rig::binary(program);
     let program = workspace().join("target/format-1/target/debug").join(program);
     Service::start(settings.command_for(program).args(arguments)).await
 }
@@ -177,7 +179,8 @@ async fn a_rolling_upgrade_under_load_loses_nothing() {
                 9 => ("/v1/jobs", json!({ "processor": "work", "arguments": number })),
                 _ => ("/v1/events", json!({ "type": "a", "tenant": (number % 5).to_string(), "payload": number })),
             };
-            accepted.borrow_mut().insert(text(&api.post(path, body).await.expect(202)["id"]).to_owned());
+            let answer = api.post(path, body).await.expect(202);
+            accepted.borrow_mut().insert(text(&answer["id"]).to_owned());
             tokio::time::sleep(millis(1)).await;
         }
     };

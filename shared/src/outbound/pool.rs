@@ -64,11 +64,20 @@ impl Pool {
         must_be_new: bool,
     ) -> Result<Connection, Failure> {
         let name = (url[..Position::BeforePath].to_owned(), limit);
+        if !must_be_new && let Some(idle) = self.origins.lock().get_mut(&name).and_then(Origin::take_idle) {
+            return Ok(idle);
+        }
+        Box::pin(self.new_or_freed(url, name, must_be_new)).await
+    }
+
+    async fn new_or_freed(
+        self: &Arc<Self>,
+        url: &Url,
+        name: OriginName,
+        must_be_new: bool,
+    ) -> Result<Connection, Failure> {
         let (freed, opening) = {
             let mut origins = self.origins.lock();
-            if !must_be_new && let Some(connection) = origins.get_mut(&name).and_then(Origin::take_idle) {
-                return Ok(connection);
-            }
             if origins.is_empty() {
                 tokio::spawn(prune(Arc::downgrade(self)));
             }

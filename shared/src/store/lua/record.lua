@@ -1,7 +1,7 @@
 -- The record of an event or a job, and the indexes that point at it. `docs/storage.md` has the layout.
 --- A due time of 0 stands for the record's own.
 record = { NEW_DELIVERY = cmsgpack.pack({ 'waiting', 1, 0, 0, 0, 0, '' }) }
-local SMALL_BODY, RECORD_BYTES, DELIVERY_BYTES = 32 * 1024, 700, 1400
+local SMALL_BODY, RECORD_BYTES, DELIVERY_BYTES, has_history = 32 * 1024, 700, 1400, {}
 
 ---@alias Header { created: number, due: number, tenant: string, size: integer, fingerprint: string, trace: string }
 
@@ -53,9 +53,8 @@ end
 ---@type fun(id: string, tenant: string, change: 1|-1)
 function record.count_history(id, tenant, change)
   if change > 0 then
-    local now = script.text(script.stamp())
-    script.later('ZADD', keys.tenant_history(tenant), now, id)
-    script.later('ZADD', keys.history_oldest, now, tenant, 'NX')
+    script.place(keys.tenant_history(tenant), id, script.stamp())
+    has_history[tenant] = has_history[tenant] or script.place(keys.history_oldest, tenant, script.now, 'NX') or true
   else
     redis.call('ZREM', keys.tenant_history(tenant), id)
   end
@@ -72,7 +71,7 @@ end
 
 ---@type fun(id: string, tenant: string, size: integer, change: integer)
 function record.count_open(id, tenant, size, change)
-  local open = redis.call('HINCRBY', keys.record(id), 'open', change == -1 and '-1' or script.text(change))
+  local open = redis.call('HINCRBY', keys.record(id), 'open', script.text(change))
   if open == 0 or open == change then
     record.count_history(id, tenant, open == 0 and 1 or -1)
   end
@@ -95,9 +94,8 @@ function record.create(new, tenant, deliveries)
   local created, all, tenants = script.stamp(), record.indexes(new.id, tenant)
   redis.call('HSET', keys.record(new.id), new.size > SMALL_BODY and 'large_body' or 'body', ARGV[new.body],
     'header', cmsgpack.pack(created) .. ARGV[new.header], 'open', script.text(#deliveries / 2), unpack(deliveries))
-  local score = script.text(created)
-  script.later('ZADD', all, score, new.id)
-  script.later('ZADD', tenants, score, new.id)
+  script.place(all, new.id, created)
+  script.place(tenants, new.id, created)
   if #deliveries == 0 then
     record.count_history(new.id, tenant, 1)
   else

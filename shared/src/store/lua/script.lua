@@ -4,7 +4,7 @@ local time = redis.call('TIME')
 script = { SECOND = 1e6, now = time[1] * 1e6 + time[2] }
 --- Lua can spread only some thousands of values into one call.
 local SPREAD, CHANGES_BYTES = 4000, 1024 * 1024
-local stamps, writes, write_for, scores, tallies, changes, change_for = 0, {}, {}, {}, {}, {}, {}
+local stamps, texts, writes, write_for, scores, tallies, changes, change_for = 0, {}, {}, {}, {}, {}, {}, {}
 
 --- A time that nothing else has. Each costs Redis over a microsecond of work, so stamps never outrun the clock.
 ---@type fun(): number
@@ -21,7 +21,8 @@ end
 --- A whole number as text. Redis would format it as a float, which takes several times as long.
 ---@type fun(number: number): string
 function script.text(number)
-  return string.format('%d', number)
+  texts[number] = texts[number] or string.format('%d', number)
+  return texts[number]
 end
 
 --- The first member of a sorted set, and its score.

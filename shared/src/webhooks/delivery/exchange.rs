@@ -13,17 +13,18 @@ use super::{
 use crate::{
     error::Result,
     id::{RecordId, Target},
-    queue::Alone,
+    queue::{ActiveJob, Alone, QueueName},
     store::{Blobs, EndpointState, Health, Snapshot, StoredOutcome, TenantLimit, TenantPace, persist, script},
     time::Timestamp,
     webhooks::{Webhooks, dispatch::Wanted, notices::StoredNotice, settings::Destination},
 };
 
 /// Proves who calls: a job id that is never used again, and its lock's token.
-pub(super) struct Lease {
+#[derive(Serialize)]
+pub(super) struct Proof {
     pub owner: String,
-    pub lock: String,
-    pub token: String,
+    lock: String,
+    token: String,
 }
 
 /// All that an owner has to say or ask about one endpoint.
@@ -90,9 +91,8 @@ pub(super) struct Release {
 
 #[derive(Serialize)]
 struct Exchange<'a> {
-    owner: &'a str,
-    lock: &'a str,
-    token: &'a str,
+    #[serde(flatten)]
+    proof: &'a Proof,
     /// Rises with each call, so that the script knows a repeat.
     number: u64,
     /// Stored beside what is taken: the owner, the call, and the milliseconds within which it must start.
@@ -156,11 +156,21 @@ pub(super) struct Answered {
     pub took: Duration,
 }
 
+impl Proof {
+    pub fn of(job: &ActiveJob, queue: &QueueName) -> Self {
+        Self {
+            owner: format!("{}/{}", job.id(), job.token()),
+            lock: queue.lock_key(job.id()),
+            token: job.token().into(),
+        }
+    }
+}
+
 impl Call {
     /// Whatever it took is then ready to start, with its endpoint's settings and its body.
-    pub async fn send(self, webhooks: &Webhooks, Lease { owner, lock, token }: &Lease) -> Result<Answered> {
+    pub async fn send(self, webhooks: &Webhooks, proof: &Proof) -> Result<Answered> {
         let Self { number, start_within, requests } = self;
-        let taking: Arc<str> = format!("{owner} {number} {}", start_within.as_millis()).into();
+        let taking: Arc<str> = format!("{} {number} {}", proof.owner, start_within.as_millis()).into();
         let mut blobs = Blobs::default();
         let entries = requests.iter().map(|(target, Request { ended, terms, .. })| {
             let outcomes = ended.iter().map(|(taken, ended)| {
@@ -168,7 +178,7 @@ impl Call {
             });
             Entry { target, outcomes: outcomes.collect(), terms }
         });
-        let exchange = Exchange { owner, lock, token, number, taking: &taking, entries: entries.collect() };
+        let exchange = Exchange { proof, number, taking: &taking, entries: entries.collect() };
         let (asked, mut reply) = persist(|| async {
             let asked = Instant::now();
             webhooks.backend.store.run_with(&exchange, &blobs).await.map(|reply| (asked, reply))

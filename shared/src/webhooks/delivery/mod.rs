@@ -4,6 +4,7 @@
 mod attempt;
 mod exchange;
 mod large_bodies;
+mod lease;
 mod owner;
 
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc::{self, UnboundedSender};
 
 pub(super) use self::large_bodies::LargeBodies;
-use self::owner::{Owner, Signal};
+use self::{lease::Lease, owner::Signal};
 use super::{Webhooks, dispatch::JobData, settings::LONGEST_TIMEOUT};
 use crate::{
     error::Result,
@@ -80,6 +81,6 @@ impl DeliveryWorker {
             let _ = owner.insert(signals.clone()).send(look);
             (signals, inbox)
         };
-        Box::pin(Owner::new(&self, &job).run(signals, inbox)).await.map(|()| JobEnd::Complete)
+        Box::pin(Lease { worker: &self, job: &job, signals }.hold(inbox)).await.map(|()| JobEnd::Complete)
     }
 }

@@ -1,32 +1,21 @@
-//! Owns endpoints under one lease. It carries out what the scheduler grants, with one call to Redis at a time.
+//! An owner's books. It turns what the scheduler grants into calls to Redis, and their replies into attempts.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
-    convert::Infallible,
-    pin::pin,
     sync::Arc,
     time::Duration,
 };
 
-use futures::{
-    FutureExt, StreamExt,
-    future::{BoxFuture, Fuse, FusedFuture},
-    stream::FuturesUnordered,
-};
-use tokio::{
-    sync::mpsc::{UnboundedReceiver, UnboundedSender},
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::time::Instant;
 
 use super::{
     DeliveryWorker,
     attempt::{Attempt, Ended, Taken},
-    exchange::{self, Answered, Call, Lease, Needs, Page, Request, Take, Update},
+    exchange::{self, Answered, Call, Needs, Page, Request, Take, Update},
 };
 use crate::{
-    error::Result,
     id::{RecordId, Target},
-    queue::{ActiveJob, Quarantine},
+    queue::Quarantine,
     store::Outcome,
     time::{Timestamp, micros},
     webhooks::{
@@ -44,9 +33,6 @@ const LARGE_PER_CALL: usize = 8;
 const START_WITHIN: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(5)];
 /// How soon an endpoint asks again for room for a large payload, or for the quarantine.
 const NEEDS_RETRY: Duration = Duration::from_millis(20);
-/// A lease that has owned nothing for this long ends.
-const IDLE_LEASE: Duration = Duration::from_secs(3);
-const INBOX_RETRY: Duration = Duration::from_millis(200);
 
 pub(super) enum Signal {
     /// These have new work or new settings. Any that is not yet owned is to be claimed.
@@ -60,7 +46,6 @@ pub(super) enum Signal {
 pub(super) struct Owner<'a> {
     worker: &'a DeliveryWorker,
     webhooks: &'a Webhooks,
-    job: &'a ActiveJob,
     scheduler: Scheduler,
     known: HashMap<Target, Known>,
     /// For the next call.
@@ -85,7 +70,7 @@ struct Known {
 }
 
 impl<'a> Owner<'a> {
-    pub fn new(worker: &'a DeliveryWorker, job: &'a ActiveJob) -> Self {
+    pub fn new(worker: &'a DeliveryWorker) -> Self {
         let config = &worker.webhooks.backend.config;
         let scheduler =
             Scheduler::new(BreakerPolicy { failures: config.breaker_failures, disable_after: config.disable_after });
@@ -94,7 +79,6 @@ impl<'a> Owner<'a> {
         Self {
             worker,
             webhooks,
-            job,
             scheduler,
             known,
             requests,
@@ -107,77 +91,26 @@ impl<'a> Owner<'a> {
         }
     }
 
-    /// Returns once its worker is closing, or its lease is lost, and all that it took is recorded or given back. After
-    /// an error its lock runs out, and the sweep gives it back.
-    pub async fn run(mut self, signals: UnboundedSender<Signal>, mut inbox: UnboundedReceiver<Signal>) -> Result<()> {
-        let (webhooks, job) = (self.webhooks, self.job);
-        let (token, lock) = (job.token().to_owned(), webhooks.dispatcher.queue.lock_key(job.id()));
-        let lease = Lease { owner: format!("{}/{token}", job.id()), lock, token };
-        let mut listening = pin!(listen(webhooks, &lease.owner, &signals));
-        let (mut closing, mut timer) = (pin!(job.worker_closing().fuse()), pin!(Fuse::terminated()));
-        let (mut call, mut attempts) = (pin!(Fuse::terminated()), FuturesUnordered::new());
-        let mut follow_ups = FuturesUnordered::<BoxFuture<()>>::new();
-        loop {
-            if self.is_closing {
-                // The next job then opens a lease of its own.
-                inbox.close();
-            }
-            if call.is_terminated() {
-                let now = webhooks.clock.now();
-                match self.next_call(now) {
-                    Some(next) => {
-                        call.set(next.send(webhooks, &lease).fuse());
-                        timer.set(Fuse::terminated());
-                    }
-                    None if self.is_closing && attempts.is_empty() && follow_ups.is_empty() => return Ok(()),
-                    None => {
-                        let wake =
-                            if self.known.is_empty() { Some(now + IDLE_LEASE) } else { self.scheduler.next_wake(now) };
-                        timer.set(
-                            wake.map_or_else(Fuse::terminated, |at| sleep_until(webhooks.clock.instant(at)).fuse()),
-                        );
-                    }
-                }
-            }
-            tokio::select! {
-                biased;
-                () = &mut closing => self.close(),
-                Some(signal) = inbox.recv() => self.hear(signal),
-                answered = &mut call => {
-                    let (mut answered, capacity): (Answered, _) = (answered?, &webhooks.backend.capacity);
-                    if answered.reply.wanted.has_work() {
-                        follow_ups.push(Box::pin(webhooks.dispatcher.dispatch(std::mem::take(&mut answered.reply.wanted))));
-                    } else if follow_ups.is_empty() {
-                        follow_ups.push(Box::pin(capacity.refresh().map(drop)));
-                    }
-                    for (mut taken, attempt) in self.take_in(answered) {
-                        let signals = &signals;
-                        attempts.push(async move {
-                            let ended = job.in_time(attempt.run(webhooks, &mut taken, signals)).await;
-                            (taken, ended.unwrap_or_else(|| Ended::unstarted(Outcome::GIVEN_BACK)))
-                        });
-                    }
-                }
-                Some((taken, ended)) = attempts.next() => {
-                    self.end(taken, ended);
-                    // The more that have ended, the more share the next call.
-                    while let Some(Some((taken, ended))) = attempts.next().now_or_never() {
-                        self.end(taken, ended);
-                    }
-                }
-                Some(()) = follow_ups.next() => {}
-                () = &mut timer => self.is_closing |= self.known.is_empty(),
-                never = &mut listening => match never {},
-            }
-        }
+    pub fn is_empty(&self) -> bool {
+        self.known.is_empty()
     }
 
-    fn close(&mut self) {
+    pub fn is_closing(&self) -> bool {
+        self.is_closing
+    }
+
+    /// When there may next be a call to make, unless something happens first.
+    pub fn next_wake(&self, now: Timestamp) -> Option<Timestamp> {
+        self.scheduler.next_wake(now)
+    }
+
+    /// Takes no more, and releases every endpoint.
+    pub fn close(&mut self) {
         self.is_closing = true;
         self.to_release = self.scheduler.owned().cloned().collect();
     }
 
-    fn hear(&mut self, signal: Signal) {
+    pub fn hear(&mut self, signal: Signal) {
         match signal {
             Signal::Look(targets) => self.to_look_at.extend(targets),
             Signal::LookAtAll => self.to_look_at.extend(self.scheduler.owned().cloned()),
@@ -186,7 +119,7 @@ impl<'a> Owner<'a> {
         }
     }
 
-    fn end(&mut self, taken: Taken, mut ended: Ended) {
+    pub fn end(&mut self, taken: Taken, mut ended: Ended) {
         let (target, now) = (&taken.target, self.webhooks.clock.now());
         let request = self.requests.entry(target.clone()).or_default();
         match &mut ended.finish {
@@ -207,7 +140,7 @@ impl<'a> Owner<'a> {
     }
 
     /// Nothing if there is nothing to say or to ask.
-    fn next_call(&mut self, now: Timestamp) -> Option<Call> {
+    pub fn next_call(&mut self, now: Timestamp) -> Option<Call> {
         let releases = self.to_release.split_off(self.to_release.len().saturating_sub(ENDPOINTS_PER_CALL));
         for target in releases {
             self.release(target, now);
@@ -300,7 +233,7 @@ impl<'a> Owner<'a> {
     }
 
     /// Gives the attempts to start.
-    fn take_in(&mut self, Answered { requests, reply, taking, start_by, took }: Answered) -> Vec<(Taken, Attempt)> {
+    pub fn take_in(&mut self, Answered { requests, reply, taking, start_by, took }: Answered) -> Vec<(Taken, Attempt)> {
         let (mut attempts, now) = (Vec::new(), self.webhooks.clock.now());
         self.last_call_took = took;
         for ((target, request), page) in requests.into_iter().zip(reply.pages) {
@@ -381,16 +314,4 @@ fn note_finish(scheduler: &mut Scheduler, target: &Target, finish: &Finish, upda
         StoredNotice::new(notice, target, tenant, last_failure(scheduler).or(earlier_failure), now)
     });
     update.notices.extend(notice);
-}
-
-/// Hears of new work and new settings, so that a hung request does not keep the next event from a free slot.
-async fn listen(webhooks: &Webhooks, owner: &str, signals: &UnboundedSender<Signal>) -> Infallible {
-    let store = &webhooks.backend.store;
-    let inbox = store.keys.inbox(owner);
-    loop {
-        let Err(cause) = store.follow_list(&inbox, |targets| drop(signals.send(Signal::Look(targets)))).await;
-        tracing::debug!(%cause, "inbox not read");
-        sleep(INBOX_RETRY).await;
-        let _ = signals.send(Signal::LookAtAll);
-    }
 }
