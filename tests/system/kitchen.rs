@@ -47,7 +47,7 @@ async fn an_order_goes_from_the_menu_to_the_door() {
         .keys()
         .await
         .into_iter()
-        .filter_map(|key| Some(key.clone()).filter(|_| !key.starts_with('{') || key.contains(":cache:")));
+        .filter_map(|key| (!key.starts_with('{') || key.contains(":cache:")).then_some(key.clone()));
     let mut lifetimes = std::collections::BTreeMap::new();
     for key in own_keys {
         let [resource, _, _] = key.trim_start_matches("{bullhook}:cache:").split(':').collect::<Vec<_>>()[..] else {

@@ -67,8 +67,8 @@ impl Queues {
         let (keys, mut reads) = (queue.keys(), redis::pipe());
         reads.hexists(keys.meta(), "paused").zrange_withscores(keys.delayed(), 0, 0);
         reads.lrange(keys.wait(), -1, -1).zrange(keys.prioritized(), 0, 0);
-        let (is_paused, delayed, wait, ranked): (bool, Vec<(String, f64)>, Vec<String>, Vec<String>) =
-            self.store.pipeline(&reads).await?;
+        type Reply = (bool, Vec<(String, f64)>, Vec<String>, Vec<String>);
+        let (is_paused, delayed, wait, ranked): Reply = self.store.pipeline(&reads).await?;
         // A retry's own time is not stored once it is waiting, and its first would make every retry look late.
         let heads = ForeignJob::read_all(&self.store, queue, &[wait, ranked].concat()).await?;
         let heads = heads.iter().filter(|job| job.attempts_made == 0).map(ForeignJob::due_at);
