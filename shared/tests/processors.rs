@@ -9,10 +9,11 @@ use std::{
 };
 
 use bullhook::{
-    Span, State,
+    App, Config, Span, State,
     jobs::{Job, Outcome, Processor, ProcessorSettings, Processors},
-    local::Kit,
+    local::{Kit, PrivateRedis},
 };
+use bullmq::{FlowJob, FlowProducer, FlowProducerOptions, options::RedisConnectionOptions};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -110,4 +111,34 @@ async fn a_processor_that_blocks_its_thread_holds_up_no_other() {
         pass().await;
     };
     assert_eq!(tokio::join!(kit.run::<Blocking>(()), meanwhile).0.unwrap().attempts_made, 1);
+}
+
+/// Adds its children's results to its own number.
+struct Sum;
+
+impl Processor for Sum {
+    const NAME: &str = "sums/*";
+    type Arguments = u32;
+
+    async fn process(&self, job: Job<u32>) -> Outcome {
+        let children = job.source.unwrap().children.into_values();
+        Outcome::done(job.arguments + children.map(|result| result.get().parse::<u32>().unwrap()).sum::<u32>())
+    }
+}
+
+#[tokio::test]
+async fn a_parent_in_an_existing_queue_gets_its_childrens_results() {
+    let (folder, key) = (tempfile::tempdir().unwrap(), "k".repeat(32));
+    let redis = PrivateRedis::start(folder.path()).await.unwrap();
+    let options = FlowProducerOptions::new().connection(RedisConnectionOptions::new().url(&redis.url));
+    let flows = FlowProducer::with_options(options).await.unwrap();
+    let job = |number: u32| FlowJob::new("sums", "sums", number).unwrap();
+    let parent = flows.add(job(3).children(vec![job(10), job(200)])).await.unwrap().job;
+
+    let keys = ["BULLHOOK_API_KEY", "BULLHOOK_ENCRYPTION_KEY"].map(|name| (name, key.as_str()));
+    let settings = [("REDIS_URL", redis.url.as_str()), ("BULLHOOK_BULLMQ_QUEUES", "sums")].into_iter().chain(keys);
+    let app = App::new(Config::new(&settings.collect()).unwrap(), Processors::new().with(Sum)).unwrap();
+    app.drain(tokio::time::Instant::now() + Duration::from_secs(90)).await.unwrap();
+    let mut read = redis::Cmd::hget(format!("bull:sums:{}", parent.id()), "returnvalue");
+    assert_eq!(flows.connection().cmd::<String>(&mut read).await.unwrap(), "213");
 }
