@@ -181,6 +181,27 @@ async fn a_redis_that_forgets_an_owners_last_calls_strands_nothing() {
 }
 
 #[tokio::test]
+async fn an_event_for_a_dead_owners_endpoint_wakes_a_shift() {
+    let (deployment, broker, receiver) =
+        (Deployment::new().await, rig::Broker::start(), Receiver::with(|_| Reply::never()));
+    let settings = broker.as_broker_of(&deployment);
+    let (api, deliver, mut worker) =
+        tokio::join!(settings.function("enqueue"), settings.function("deliver"), deployment.worker());
+    let shifts = async || api.get("/v1/stats").await.expect(200)["shifts"].take();
+    until("the worker", async || shifts().await == 1).await;
+    api.endpoint(&receiver.url, json!({})).await;
+    api.send(json!({})).await;
+    receiver.got(1).await;
+    worker.process.kill();
+    until("its heartbeat to stop", async || shifts().await == 0).await;
+    expire_locks(&deployment).await;
+
+    receiver.now_answer(200);
+    broker.push_to(&[&deliver]);
+    api.delivery_in("completed", &api.send(json!({})).await).await;
+}
+
+#[tokio::test]
 async fn a_hung_request_does_not_keep_the_next_event_from_a_free_slot() {
     let receiver =
         Receiver::with(|request| if request.json() == "hangs" { Reply::never() } else { Reply::status(200) });

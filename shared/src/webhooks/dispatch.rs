@@ -32,7 +32,7 @@ pub(crate) struct Wanted {
     pub now: Timestamp,
     /// Endpoints that are ready and have no owner.
     offers: Vec<Offer>,
-    /// When the first of the unowned ones needs a worker, and how many shifts are on.
+    /// When the first of the endpoints needs a worker, and how many shifts are on.
     due: Option<Timestamp>,
     shifts: Option<u32>,
 }
@@ -95,8 +95,7 @@ impl Dispatcher {
         if let Err(cause) = self.add_jobs(&wanted.offers).await {
             tracing::warn!(%cause, "jobs not added; a sweep will add them");
         }
-        let is_covered = wanted.shifts > Some(0) && wanted.due <= Some(wanted.now + SOON);
-        self.backend.waker.wake_for(wanted.due.filter(|_| !is_covered).map(|due| wanted.local(due))).await;
+        self.backend.waker.wake_for(wanted.uncovered_due().map(|due| wanted.local(due))).await;
     }
 
     /// Frees the endpoints of owners that have died, ends closed endpoints' backlogs, and offers what has become due.
@@ -140,7 +139,12 @@ impl Dispatcher {
 
 impl Wanted {
     pub fn has_work(&self) -> bool {
-        self.due.is_some()
+        !self.offers.is_empty() || self.uncovered_due().is_some()
+    }
+
+    /// A shift that is on sees to what is due soon.
+    fn uncovered_due(&self) -> Option<Timestamp> {
+        self.due.filter(|&due| self.shifts == Some(0) || due > self.now + SOON)
     }
 
     /// One of Redis's times by this machine's clock, which need not agree.

@@ -1,13 +1,12 @@
 -- Each endpoint's pending deliveries, and who is to send them. A script loads endpoints, changes them, and saves.
 -- A pending delivery is either in its endpoint's backlog or taken by a worker, never both.
 
-backlog = {}
 --- An endpoint is offered this long before it is due, so that it has an owner by then.
-backlog.AHEAD = 0.3 * script.SECOND
+backlog = { AHEAD = 0.3 * script.SECOND }
 
 --- `state` is `EndpointState` of `endpoint_state.rs`. `first` is the earliest arrival, or with `needs_look` the head.
----@alias Endpoint { id: string, key: string, state: table, stored_phase: string?, first: table?, latest: number?,
----  needs_look: boolean?, has_changed: boolean?, has_news: boolean?, is_callers: boolean? }
+---@alias Endpoint { id: string, key: string, state: table<string, any>, stored_phase: string?, first: table?, latest: number?,
+---  needs_look: boolean?, has_changed: boolean?, has_news: boolean?, is_callers: boolean?, is_new: boolean? }
 
 ---@type table<string, Endpoint>, Endpoint[]
 local loaded, all = {}, {}
@@ -44,14 +43,14 @@ end
 --- The one place that derives the state which reads and lists show.
 ---@type fun(delivery: Delivery): string
 function backlog.state_of(delivery)
-  local is_job = record.is_job(delivery.id)
   if delivery.state ~= 'waiting' then
     return delivery.state
-  elseif is_job and redis.call('HEXISTS', keys.job_claims, deliveries.run_id(delivery)) == 1
-    or not is_job and redis.call('HEXISTS', keys.taken(delivery.target), delivery.id) == 1 then
+  end
+  local endpoint = not record.is_job(delivery.id) and backlog.endpoint(delivery.target)
+  local claims = endpoint and keys.taken(endpoint.id) or keys.job_claims
+  if redis.call('HEXISTS', claims, endpoint and delivery.id or deliveries.run_id(delivery)) == 1 then
     return 'active'
   end
-  local endpoint = not is_job and backlog.endpoint(delivery.target)
   return endpoint and endpoint.state.status == 'deleted' and 'cancelled' or delivery.due > script.now and 'delayed' or 'waiting'
 end
 
@@ -149,8 +148,9 @@ function backlog.save()
       endpoint.first = head and { id = head, due = due }
     end
     index(endpoint)
-    local first = endpoint.first
-    wanted.due = first and backlog.is_closed(state) and script.now or wanted.due
+    local first, is_anothers = endpoint.first, backlog.is_owned(state) and not endpoint.is_callers and state.status == 'active'
+    -- An owner may have died, so arrivals for one want a shift too.
+    wanted.due = first and (backlog.is_closed(state) or is_anothers) and script.now or wanted.due
     if not backlog.is_owned(state) then
       schedule(endpoint, wanted)
     elseif endpoint.is_callers then

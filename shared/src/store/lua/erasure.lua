@@ -5,7 +5,7 @@ local KEY_SECONDS = 86400
 --- Removes a record and all that points at it. A tombstone keeps a repeated request from bringing it back.
 ---@type fun(id: string, header: Header, tombstone_seconds: number, withdraw: fun(pending: Delivery)): integer
 function erasure.erase(id, header, tombstone_seconds, withdraw)
-  local open = tonumber(redis.call('HGET', keys.record(id), 'open'))
+  local open = redis.call('HGET', keys.record(id), 'open') + 0
   if open == 0 then
     record.count_history(id, header.tenant, -1)
   else

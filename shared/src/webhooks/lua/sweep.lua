@@ -41,8 +41,8 @@ end
 --- Ends a page of a deleted or disabled endpoint's backlog.
 ---@type fun(id: string)
 local function close(id)
-  local endpoint = backlog.endpoint(id)
-  local page = endpoint and backlog.is_closed(endpoint.state) and redis.call('ZPOPMIN', endpoint.key, left) or {}
+  local endpoint = backlog.endpoint(id) or { state = {} }
+  local page = backlog.is_closed(endpoint.state) and redis.call('ZPOPMIN', endpoint.key, left) or {}
   if #page / 2 < left then
     redis.call('SREM', keys.closing, id)
   end
