@@ -2,7 +2,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export SAM_CLI_TELEMETRY := 0
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: dev kitchen test tools lint lambda templates bench chaos upgrade redis npm
+.PHONY: dev kitchen test tools lint lambda templates bench chaos upgrade compare redis npm
 
 ## Run Bullhook here, with a private Redis and a demo receiver.
 dev: redis
@@ -54,6 +54,11 @@ chaos: redis
 upgrade: redis
 	scripts/build-format-1.sh
 	cargo test --workspace --test system -- upgrade:: --ignored --nocapture --test-threads 1
+
+## Every scenario of an existing queue, beside a Node worker of BullMQ 4, 5 and 6.
+compare: redis npm
+	cargo build --workspace
+	COMPARE=all cargo test --workspace --test system -- comparison:: --nocapture
 
 redis:
 	@scripts/get-redis.sh
