@@ -116,7 +116,7 @@ async fn isolation(trouble: &str) {
     };
     let mut slowest = Duration::ZERO;
     let probe = async {
-        for count in 1.. {
+        for count in 1..10_000 {
             let posted = Instant::now();
             api.send(json!({ "type": "fresh" })).await;
             slowest = slowest.max(healthy.got(count).await[count - 1].at - posted);

@@ -93,13 +93,15 @@ impl Monitor {
         let (store, keys) = (&self.backend.store, &self.backend.store.keys);
         let ((now, shifts), mut reads) = (store.shifts_on_duty().await?, redis::pipe());
         reads.hgetall(keys.totals()).zcard(keys.dead()).hget(keys.upkeep(), "drained");
-        let (counters, dead_letters, drained, oldest): (HashMap<String, u64>, _, Option<i64>, Vec<((), f64)>) =
+        let (counters, dead_letters, drained, oldest): (HashMap<String, u64>, _, Option<_>, Vec<_>) =
             store.pipeline(reads.zrange_withscores(keys.backlogged(), 0, 0)).await?;
         let [backlog, active] = ["backlog", "active"].map(|name| counters.get(name).copied().unwrap_or_default());
         let delayed = self.delayed_deliveries(now).await?.min(backlog);
         Ok(Counts {
             deliveries: QueueSize { waiting: backlog - delayed, active, delayed },
-            oldest_due: oldest.first().map(|((), due)| Timestamp::now() - now.since(Timestamp(*due as i64))),
+            oldest_due: oldest
+                .first()
+                .map(|&((), due): &((), f64)| Timestamp::now() - now.since(Timestamp(due as i64))),
             dead_letters,
             shifts,
             last_drain_at: drained.map(Timestamp),

@@ -52,6 +52,9 @@ pub(crate) struct Change {
     endpoint_id: Option<EndpointId>,
 }
 
+/// An entry of the deliveries' stream: its id, and its one field.
+type Entry = (String, (String, Packed<Vec<Announced>>));
+
 /// What `script.announce` gathers.
 #[derive(Deserialize)]
 struct Announced {
@@ -146,7 +149,7 @@ impl Monitor {
     async fn read_deliveries(&self, after: Offset) -> Result<Vec<Read>> {
         let mut range = redis::cmd("XRANGE");
         range.arg((self.backend.store.keys.changes(), after.range_start(), "+", "COUNT", ENTRIES_PER_READ));
-        let entries: Vec<(String, (String, Packed<Vec<Announced>>))> = self.backend.store.query(&range).await?;
+        let entries: Vec<Entry> = self.backend.store.query(&range).await?;
         let reads = entries.into_iter().flat_map(|(id, (_, Packed(announced)))| {
             let (entry, count): (Offset, usize) =
                 (id.parse().unwrap_or_default(), announced.iter().map(|group| group.ids.len()).sum());
