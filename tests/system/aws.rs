@@ -187,17 +187,6 @@ async fn every_sample_trigger_works_with_keys_from_secrets_manager() {
     assert_eq!(ways, ["http-api", "http-api-stage", "function-url", "rest-api", "sqs"]);
     assert_eq!(deliver.process.output().matches("from SQS").count(), 1);
 
-    // A gateway may decode a path.
-    for tenant in ["a#2", "a?b", "a\\b"] {
-        assert_eq!(
-            enqueue.http("PUT", &format!("/v1/tenants/{tenant}"), json!({ "rate_limit": 7 }), 200).await["rate_limit"],
-            7
-        );
-    }
-    enqueue.http("PUT", "/v1/tenants/x/../a", json!({ "rate_limit": 7 }), 404).await;
-    assert_eq!(enqueue.http("GET", "/v1/tenants/a%232", "", 200).await["rate_limit"], 7);
-    assert_eq!(enqueue.http("GET", "/v1/tenants/a", "", 200).await["rate_limit"], json!(null));
-
     // Frozen, while Redis hangs up on it.
     let function = drain.process.logs().into_iter().find(|line| line["message"] == "metrics").unwrap();
     templates::assert_alerts_use(&function);

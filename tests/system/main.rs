@@ -27,6 +27,7 @@ mod kills;
 mod kitchen;
 mod long_jobs;
 mod memory;
+mod names;
 mod observing;
 mod owners;
 mod pacing;

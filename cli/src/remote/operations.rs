@@ -81,8 +81,10 @@ pub async fn rekey(client: &Client) -> Result<()> {
 }
 
 pub async fn portal(client: &Client, options: Portal) -> Result<()> {
-    let request =
-        client.post(&["tenants", options.tenant.as_str(), "tokens"]).json(&json!({ "expires_in": options.expires_in }));
+    let request = client
+        .post(&["tenant", "tokens"])
+        .query(&[("id", &options.tenant)])
+        .json(&json!({ "expires_in": options.expires_in }));
     let link =
         |answer: &Value| format!("{}/ui#token={}", client.url.as_str().trim_end_matches('/'), word(&answer["token"]));
     client.show(request, link).await.map(drop)

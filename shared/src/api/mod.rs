@@ -7,6 +7,7 @@ mod endpoints;
 mod events;
 mod extract;
 mod jobs;
+mod names;
 mod operations;
 mod problem;
 mod processors;
@@ -35,6 +36,8 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
+#[cfg(feature = "aws")]
+pub(crate) use self::names::DecodedPath;
 pub(crate) use self::{
     access::{KeyDigests, bearer},
     body::{Body, LargeBody},

@@ -7,19 +7,19 @@ use super::{
     Created, Routes, State,
     access::Operator,
     body::LargeBody,
-    extract::{Envelope, Id, Query},
+    extract::{Envelope, Query},
+    names::{ScheduleName, by_path_and_query},
 };
 use crate::{
-    error::{Error, Result},
-    id::Label,
+    error::Result,
     jobs::{NewSchedule, Schedule, SchedulePage, ScheduleQuery},
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_schedules))
-        .routes(routes!(put_schedule, delete_schedule))
-        .routes(routes!(run_schedule))
+        .merge(by_path_and_query(routes!(put_schedule, delete_schedule)))
+        .merge(by_path_and_query(routes!(run_schedule)))
 }
 
 /// Lists schedules, by id.
@@ -36,8 +36,12 @@ async fn list_schedules(api: State, _: Operator, Query(query): Query<ScheduleQue
     put, path = "/v1/schedules/{id}", tag = "jobs", params(("id" = String, Path)), request_body = NewSchedule,
     responses((status = 200, description = "The schedule", body = Schedule)),
 )]
-async fn put_schedule(api: State, _: Operator, Id(id): Id<String>, body: LargeBody) -> Result<Json<Schedule>> {
-    let id = id.parse().map_err(|cause| Error::invalid("id", cause))?;
+async fn put_schedule(
+    api: State,
+    _: Operator,
+    ScheduleName(id): ScheduleName,
+    body: LargeBody,
+) -> Result<Json<Schedule>> {
     api.app.schedules.put(id, body.parse()?).await.map(Json)
 }
 
@@ -46,7 +50,7 @@ async fn put_schedule(api: State, _: Operator, Id(id): Id<String>, body: LargeBo
     delete, path = "/v1/schedules/{id}", tag = "jobs", params(("id" = String, Path)),
     responses((status = 204, description = "Deleted")),
 )]
-async fn delete_schedule(api: State, _: Operator, Id(id): Id<Label>) -> Result<StatusCode> {
+async fn delete_schedule(api: State, _: Operator, ScheduleName(id): ScheduleName) -> Result<StatusCode> {
     api.app.schedules.delete(&id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -59,7 +63,7 @@ async fn delete_schedule(api: State, _: Operator, Id(id): Id<Label>) -> Result<S
 async fn run_schedule(
     api: State,
     _: Operator,
-    Id(id): Id<Label>,
+    ScheduleName(id): ScheduleName,
     envelope: Envelope,
 ) -> Result<(StatusCode, Json<Created>)> {
     Ok((StatusCode::ACCEPTED, Json(Created { id: api.app.run_schedule(&id, envelope.key_with(None)?).await? })))

@@ -9,7 +9,8 @@ use super::{
     Routes, State,
     access::Operator,
     body::Body,
-    extract::{Deadline, Id},
+    extract::Deadline,
+    names::{TenantName, by_path_and_query},
 };
 use crate::{
     error::{Error, Result},
@@ -20,7 +21,8 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(get_tenant, put_tenant, delete_tenant)).routes(routes!(issue_token, revoke_tokens))
+    by_path_and_query(routes!(get_tenant, put_tenant, delete_tenant))
+        .merge(by_path_and_query(routes!(issue_token, revoke_tokens)))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -58,7 +60,7 @@ struct Token {
     get, path = "/v1/tenants/{id}", tag = "tenants", params(("id" = String, Path)),
     responses((status = 200, description = "The tenant", body = TenantSettings)),
 )]
-async fn get_tenant(api: State, _: Operator, Id(id): Id<Tenant>) -> Result<Json<TenantSettings>> {
+async fn get_tenant(api: State, _: Operator, TenantName(id): TenantName) -> Result<Json<TenantSettings>> {
     Ok(Json(TenantSettings { rate_limit: api.app.webhooks.tenant_limit(&id).await?.map(|limit| Rate(limit.rate)), id }))
 }
 
@@ -67,7 +69,7 @@ async fn get_tenant(api: State, _: Operator, Id(id): Id<Tenant>) -> Result<Json<
     put, path = "/v1/tenants/{id}", tag = "tenants", params(("id" = String, Path)), request_body = TenantLimits,
     responses((status = 200, description = "The tenant", body = TenantSettings)),
 )]
-async fn put_tenant(api: State, _: Operator, Id(id): Id<Tenant>, body: Body) -> Result<Json<TenantSettings>> {
+async fn put_tenant(api: State, _: Operator, TenantName(id): TenantName, body: Body) -> Result<Json<TenantSettings>> {
     let rate = body.parse::<TenantLimits>()?.rate_limit.map(check_rate).transpose()?;
     api.app.webhooks.limit_tenant(&id, rate).await?;
     Ok(Json(TenantSettings { id, rate_limit: rate.map(Rate) }))
@@ -81,7 +83,7 @@ async fn put_tenant(api: State, _: Operator, Id(id): Id<Tenant>, body: Body) -> 
 async fn delete_tenant(
     api: State,
     _: Operator,
-    Id(id): Id<Tenant>,
+    TenantName(id): TenantName,
     Deadline(deadline): Deadline,
 ) -> Result<StatusCode> {
     let is_done = api.app.upkeep.erase_tenant(&id, deadline).await?;
@@ -93,7 +95,12 @@ async fn delete_tenant(
     post, path = "/v1/tenants/{id}/tokens", tag = "tenants", params(("id" = String, Path)),
     request_body = Option<TokenRequest>, responses((status = 201, description = "The token", body = Token)),
 )]
-async fn issue_token(api: State, _: Operator, Id(id): Id<Tenant>, body: Body) -> Result<(StatusCode, Json<Token>)> {
+async fn issue_token(
+    api: State,
+    _: Operator,
+    TenantName(id): TenantName,
+    body: Body,
+) -> Result<(StatusCode, Json<Token>)> {
     let lifetime = body.parse_or_empty::<TokenRequest>()?.expires_in.map_or(HOUR, |span| span.0);
     if lifetime.as_secs() == 0 {
         return Err(Error::invalid("expires_in", "expected \"1s\" or more; a bare number is milliseconds"));
@@ -107,6 +114,6 @@ async fn issue_token(api: State, _: Operator, Id(id): Id<Tenant>, body: Body) ->
     delete, path = "/v1/tenants/{id}/tokens", tag = "tenants", params(("id" = String, Path)),
     responses((status = 204, description = "Revoked")),
 )]
-async fn revoke_tokens(api: State, _: Operator, Id(id): Id<Tenant>) -> Result<StatusCode> {
+async fn revoke_tokens(api: State, _: Operator, TenantName(id): TenantName) -> Result<StatusCode> {
     tokens::revoke_all(&api.app.backend.store, &id).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -3,16 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
-use axum::http::Uri;
-use lambda_http::{RequestExt, request::RequestContext};
+use lambda_http::RequestExt;
 use lambda_runtime::{Context, Diagnostic, LambdaEvent, service_fn};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::{sync::RwLock, time::Instant};
 use tower::ServiceExt;
 
-use super::Function;
+use super::{Function, gateway};
 use crate::{
     api::{self, Deadline},
     app::{App, Receipt},
@@ -74,12 +72,7 @@ impl Lambda<'_> {
         lambda_http::run(service_fn(|mut request: lambda_http::Request| async move {
             let deadline = Deadline::well_before(self.deadline(&request.lambda_context()));
             request.extensions_mut().insert(deadline);
-            if let Some(uri) = encoded_again(request.raw_http_path()) {
-                *request.uri_mut() = uri;
-            }
-            if let Some(uri) = without_stage(&request) {
-                *request.uri_mut() = uri;
-            }
+            gateway::restore_path(&mut request);
             self.invocation(router.clone().oneshot(request)).await
         }))
         .await
@@ -118,26 +111,6 @@ fn message(record: SqsMessage) -> Message {
         body: record.body.unwrap_or_default().into(),
         receipt: record.receipt_handle.unwrap_or_default(),
     }
-}
-
-/// A gateway may hand a path over decoded. `lambda_http` would then read the tenants `a#2` and `x/../a` as `a`.
-fn encoded_again(path: &str) -> Option<Uri> {
-    const SPECIAL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'%');
-    let is_misread = path.contains(['?', '#', '\\']) || path.split('/').any(|part| matches!(part, "." | ".."));
-    is_misread.then(|| utf8_percent_encode(path, SPECIAL).to_string().parse().ok())?
-}
-
-/// An HTTP API puts a named stage at the start of the path. A REST API does not, but `lambda_http` adds it.
-fn without_stage(request: &lambda_http::Request) -> Option<Uri> {
-    let (stage, has_it) = match request.request_context_ref()? {
-        RequestContext::ApiGatewayV1(context) => {
-            (context.stage.as_ref()?, request.uri().path() != request.raw_http_path())
-        }
-        RequestContext::ApiGatewayV2(context) => (context.stage.as_ref()?, true),
-        _ => return None,
-    };
-    let rest = request.uri().path_and_query()?.as_str().strip_prefix(&format!("/{stage}"))?;
-    (has_it && rest.starts_with('/')).then(|| rest.parse().ok())?
 }
 
 fn diagnose(error: Error) -> Diagnostic {

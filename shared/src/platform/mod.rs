@@ -1,5 +1,7 @@
 //! Wires an [`App`] to what invokes it: Lambda's runtime where there is one, and HTTP anywhere else.
 
+#[cfg(feature = "aws")]
+mod gateway;
 mod http;
 #[cfg(feature = "aws")]
 mod lambda;

@@ -16,6 +16,7 @@ mod record;
 mod records;
 mod script;
 mod server;
+mod tenant_names;
 
 use std::{
     convert::Infallible,

@@ -46,7 +46,7 @@ pub(super) async fn list(visit: &Visit<'_>) -> Result<Response> {
         }
     };
     let no_jobs = html! { p { "No jobs yet." } p { code { "bullhook jobs add log" } " posts one." } };
-    let no_schedules = html! { p { "No schedules." } p { code { "PUT /v1/schedules/{id}" } " makes one." } };
+    let no_schedules = html! { p { "No schedules." } p { code { "PUT /v1/schedule?id=NAME" } " makes one." } };
     let content = html! {
         (visit.filters("jobs", &FILTERS))
         (visit.table(&["Processor", "State", "~Id", "~Tenant", "Posted"], data.iter().map(job).collect(), nothing(&filters, next_cursor, no_jobs)))
