@@ -1,15 +1,18 @@
 # The four functions for Cloud Run: static binaries and the CA roots, with nothing else. Each service picks its command.
-FROM rust:1.100-alpine AS build
-RUN apk add --no-cache build-base ca-certificates
+# `make image` runs these steps without Docker. That means something only while the last stage starts from nothing.
+FROM rust:1.100-bookworm AS build
 WORKDIR /bullhook
 COPY . .
-RUN cargo build --release --locked --no-default-features --features gcp \
+RUN RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target x86_64-unknown-linux-gnu \
+  --no-default-features --features gcp \
   --package bullhook-enqueue --package bullhook-drain --package bullhook-deliver --package bullhook-replay
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /bullhook/target/release/bullhook-enqueue /bullhook/target/release/bullhook-drain \
-  /bullhook/target/release/bullhook-deliver /bullhook/target/release/bullhook-replay /
+COPY --from=build /bullhook/target/x86_64-unknown-linux-gnu/release/bullhook-enqueue /
+COPY --from=build /bullhook/target/x86_64-unknown-linux-gnu/release/bullhook-drain /
+COPY --from=build /bullhook/target/x86_64-unknown-linux-gnu/release/bullhook-deliver /
+COPY --from=build /bullhook/target/x86_64-unknown-linux-gnu/release/bullhook-replay /
 USER 65532:65532
 ENV BULLHOOK_BIND=0.0.0.0
 CMD ["/bullhook-enqueue"]

@@ -3,8 +3,9 @@
 # It needs micromamba, Python 3, Node and apt. A tool that is there already is left alone.
 set -eu
 cd "$(dirname "$0")/.."
-tools=$PWD/.tools
-mkdir -p "$tools/bin"
+mkdir -p .tools/bin
+# Its real path, since checkouts may share it through a link.
+tools=$(cd .tools && pwd -P)
 
 link() { folder=$1; shift; for program; do ln -sf "$folder/bin/$program" "$tools/bin/"; done; }
 conda() {
@@ -35,6 +36,7 @@ conda redis8 redis-server=8
 conda valkey valkey-server=9
 conda lua lua-language-server
 conda terraform terraform tflint terraform-provider-aws terraform-provider-google terraform-provider-random
+conda terraform-time terraform-provider-time
 python_tool sam aws-sam-cli
 python_tool lambda cargo-lambda
 python_tool moto 'moto[server]'
