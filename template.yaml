@@ -7,7 +7,9 @@ Parameters:
     Type: String
     Default: ""
     NoEcho: true
-    Description: Your own Redis. Leave it empty to create a Valkey cluster, with its network and a NAT gateway.
+    Description: Your own Redis. Empty, or the word "create", makes a Valkey cluster with its network and a NAT gateway.
+    AllowedPattern: "|create|(redis|valkey)s?(\\+[a-z]+)?://.+"
+    ConstraintDescription: must be a URL such as rediss://:PASSWORD@HOST:6379, or "create"
   SubnetIds:
     Type: CommaDelimitedList
     Default: ""
@@ -16,9 +18,27 @@ Parameters:
     Type: CommaDelimitedList
     Default: ""
     Description: Security groups for the functions in those subnets.
+  FixedAddress:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: With your own public Redis, send webhooks from one address, through a NAT gateway. A created cluster has one.
   CacheNodeType:
     Type: String
     Default: cache.t4g.micro
+  CacheReplica:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Without a replica, losing the node loses all pending work. For staging.
+  DomainName:
+    Type: String
+    Default: ""
+    Description: Your own name for the API, such as hooks.example.com. Point it at the DomainTarget output.
+  CertificateArn:
+    Type: String
+    Default: ""
+    Description: That name's certificate, in this region's Certificate Manager.
   Architecture:
     Type: String
     Default: x86_64
@@ -37,7 +57,7 @@ Parameters:
   MaxShifts:
     Type: Number
     Default: 4
-    MinValue: 1
+    AllowedValues: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 24, 32, 48, 64]
     Description: How far a backlog may scale out.
   LogRetentionDays:
     Type: Number
@@ -57,19 +77,39 @@ Parameters:
   BullmqQueues:
     Type: String
     Default: ""
+  Settings:
+    Type: String
+    Default: ""
+    Description: 'Any other settings from docs/settings.md, as JSON: {"BULLHOOK_RETENTION": "30d"}. It is plain text, so no keys.'
   RestoreSnapshot:
     Type: String
     Default: ""
-    Description: After an accidental deletion, the cluster's final snapshot.
+    Description: After an accidental deletion, the cluster's final snapshot. It cannot change once the stack exists.
   RestoreEncryptionKey:
     Type: String
     Default: ""
-    Description: After an accidental deletion, the ARN of the encryption key's secret.
+    Description: After an accidental deletion, the ARN of the encryption key's secret. Nor can this.
+
+Rules:
+  DomainHasCertificate:
+    RuleCondition: !Not [!Equals [!Ref DomainName, ""]]
+    Assertions:
+      - {Assert: !Not [!Equals [!Ref CertificateArn, ""]], AssertDescription: DomainName needs CertificateArn.}
+
+Mappings:
+  # Two more than the shifts, for those that are ending. CloudFormation cannot add.
+  DeliverConcurrency:
+    ByMaxShifts: {"1": 3, "2": 4, "3": 5, "4": 6, "5": 7, "6": 8, "7": 9, "8": 10, "9": 11, "10": 12, "11": 13,
+      "12": 14, "13": 15, "14": 16, "15": 17, "16": 18, "24": 26, "32": 34, "48": 50, "64": 66}
 
 Conditions:
-  CreatesRedis: !Equals [!Ref RedisUrl, ""]
+  # A guided deploy refuses an empty answer to a hidden prompt.
+  CreatesRedis: !Or [!Equals [!Ref RedisUrl, ""], !Equals [!Ref RedisUrl, create]]
   BringsRedis: !Not [!Condition CreatesRedis]
   BringsNetwork: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
+  CreatesNetwork: !Or [!Condition CreatesRedis, !And [!Equals [!Ref FixedAddress, "true"], !Not [!Condition BringsNetwork]]]
+  HasReplica: !Equals [!Ref CacheReplica, "true"]
+  HasDomain: !And [!Not [!Equals [!Ref DomainName, ""]], !Not [!Equals [!Ref CertificateArn, ""]]]
   CreatesEncryptionKey: !Equals [!Ref RestoreEncryptionKey, ""]
   RestoresSnapshot: !Not [!Equals [!Ref RestoreSnapshot, ""]]
   HasAlertEmail: !Not [!Equals [!Ref AlertEmail, ""]]
@@ -83,10 +123,9 @@ Globals:
     MemorySize: !Ref MemorySize
     Timeout: 120
     VpcConfig:
-      SubnetIds: !If [CreatesRedis, [!Ref PrivateSubnetA, !Ref PrivateSubnetB], !If [BringsNetwork, !Ref SubnetIds, []]]
-      SecurityGroupIds: !If [CreatesRedis, [!Ref FunctionGroup], !If [BringsNetwork, !Ref SecurityGroupIds, []]]
+      SubnetIds: !If [CreatesNetwork, [!Ref PrivateSubnetA, !Ref PrivateSubnetB], !If [BringsNetwork, !Ref SubnetIds, []]]
+      SecurityGroupIds: !If [CreatesNetwork, [!Ref FunctionGroup], !If [BringsNetwork, !Ref SecurityGroupIds, []]]
     Environment:
-      # Any other setting in docs/settings.md goes here too.
       Variables:
         BULLHOOK_NAMESPACE: !Ref AWS::StackName
         BULLHOOK_SHIFT: 120s
@@ -97,6 +136,7 @@ Globals:
         BULLHOOK_ALLOW_NETWORKS: !Ref AllowNetworks
         BULLHOOK_HTTP_PROCESSORS: !Ref HttpProcessors
         BULLHOOK_BULLMQ_QUEUES: !Ref BullmqQueues
+        BULLHOOK_SETTINGS: !Ref Settings
         BULLHOOK_API_KEY_SECRET: !Ref ApiKey
         BULLHOOK_ENCRYPTION_KEY_SECRET: !If [CreatesEncryptionKey, !Ref EncryptionKey, !Ref RestoreEncryptionKey]
         REDIS_URL: !If [CreatesRedis, !Sub "rediss://${Cache.PrimaryEndPoint.Address}:${Cache.PrimaryEndPoint.Port}", ""]
@@ -108,6 +148,18 @@ Resources:
 
   Api:
     Type: AWS::Serverless::HttpApi
+
+  Domain:
+    Type: AWS::ApiGatewayV2::DomainName
+    Condition: HasDomain
+    Properties:
+      DomainName: !Ref DomainName
+      DomainNameConfigurations: [{CertificateArn: !Ref CertificateArn, EndpointType: REGIONAL, SecurityPolicy: TLS_1_2}]
+
+  DomainMapping:
+    Type: AWS::ApiGatewayV2::ApiMapping
+    Condition: HasDomain
+    Properties: {DomainName: !Ref Domain, ApiId: !Ref Api, Stage: !Ref Api.Stage}
 
   EnqueueFunction:
     Type: AWS::Serverless::Function
@@ -137,7 +189,8 @@ Resources:
       Events:
         Tick:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: !Ref DrainSchedule, RetryPolicy: {MaximumRetryAttempts: 0}}
+          # With SAM's own name for it, an account could have only one stack in a region.
+          Properties: {OmitName: true, ScheduleExpression: !Ref DrainSchedule, RetryPolicy: {MaximumRetryAttempts: 0}}
       Policies:
         - !Ref ReadSharedSecrets
         - Statement:
@@ -168,7 +221,7 @@ Resources:
         - Statement:
             - {Effect: Allow, Action: [sqs:SendMessage], Resource: !GetAtt Queue.Arn}
             - Effect: Allow
-              Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility]
+              Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
               Resource: !GetAtt DeadQueue.Arn
 
   Logs:
@@ -182,6 +235,7 @@ Resources:
     Type: AWS::SQS::Queue
     Properties:
       SqsManagedSseEnabled: true
+      MaximumMessageSize: 1048576
       MessageRetentionPeriod: 1209600
       VisibilityTimeout: 720
       # The most that SQS allows. Deliver spaces its tries so that they last over a day.
@@ -191,6 +245,7 @@ Resources:
     Type: AWS::SQS::Queue
     Properties:
       SqsManagedSseEnabled: true
+      MaximumMessageSize: 1048576
       MessageRetentionPeriod: 1209600
 
   # SAM's own SQS event would let the function read every queue in the account.
@@ -202,6 +257,21 @@ Resources:
       BatchSize: 10
       MaximumBatchingWindowInSeconds: 0
       FunctionResponseTypes: [ReportBatchItemFailures]
+      # Uncapped, redeliveries during a Redis outage would take a new account's small quota from the API.
+      ScalingConfig: {MaximumConcurrency: !FindInMap [DeliverConcurrency, ByMaxShifts, !Ref MaxShifts]}
+
+  # Changing either restore parameter would replace the cluster or the key. It would also replace this document, which
+  # CloudFormation refuses to do to a resource with a fixed name, so the update fails first. Nothing runs the document.
+  RestoreParametersCannotChange:
+    Type: AWS::SSM::Document
+    Properties:
+      Name: !Sub restore-parameters-of-${AWS::StackName}
+      DocumentType: Automation
+      UpdateMethod: Replace
+      Content:
+        schemaVersion: "0.3"
+        description: !Sub RestoreSnapshot=${RestoreSnapshot} RestoreEncryptionKey=${RestoreEncryptionKey}
+        mainSteps: [{name: nothing, action: "aws:sleep", inputs: {Duration: PT1S}}]
 
   # Keys
 
@@ -218,6 +288,7 @@ Resources:
   EncryptionKey:
     Type: AWS::SecretsManager::Secret
     Condition: CreatesEncryptionKey
+    DependsOn: RestoreParametersCannotChange
     DeletionPolicy: Retain
     UpdateReplacePolicy: Retain
     Properties:
@@ -238,6 +309,7 @@ Resources:
 
   ReadSharedSecrets:
     Type: AWS::IAM::ManagedPolicy
+    DependsOn: RestoreParametersCannotChange
     Properties:
       PolicyDocument:
         Version: "2012-10-17"
@@ -255,7 +327,7 @@ Resources:
     Type: AWS::ElastiCache::ReplicationGroup
     Condition: CreatesRedis
     # The functions wait for the cluster, and cannot start without a way out to Secrets Manager.
-    DependsOn: [PrivateRoute, PublicRoute, PrivateRoutingA, PrivateRoutingB, PublicRouting]
+    DependsOn: [RestoreParametersCannotChange, PrivateRoute, PublicRoute, PrivateRoutingA, PrivateRoutingB, PublicRouting]
     DeletionPolicy: Snapshot
     UpdateReplacePolicy: Snapshot
     Properties:
@@ -263,9 +335,9 @@ Resources:
       Engine: valkey
       EngineVersion: "8.2"
       CacheNodeType: !Ref CacheNodeType
-      NumCacheClusters: 2
-      AutomaticFailoverEnabled: true
-      MultiAZEnabled: true
+      NumCacheClusters: !If [HasReplica, 2, 1]
+      AutomaticFailoverEnabled: !If [HasReplica, true, false]
+      MultiAZEnabled: !If [HasReplica, true, false]
       TransitEncryptionEnabled: true
       AtRestEncryptionEnabled: true
       AuthToken: !Sub "{{resolve:secretsmanager:${CachePassword}}}"
@@ -299,87 +371,87 @@ Resources:
       SecurityGroupIngress:
         - {IpProtocol: tcp, FromPort: 6379, ToPort: 6379, SourceSecurityGroupId: !Ref FunctionGroup}
 
+  # The network: two private subnets, and one way out with a fixed address
+
   FunctionGroup:
     Type: AWS::EC2::SecurityGroup
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {GroupDescription: The functions, VpcId: !Ref Vpc}
-
-  # Its network: two private subnets, and one way out with a fixed address
 
   Vpc:
     Type: AWS::EC2::VPC
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {CidrBlock: 10.77.0.0/16, EnableDnsSupport: true, EnableDnsHostnames: true}
 
   PrivateSubnetA:
     Type: AWS::EC2::Subnet
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {VpcId: !Ref Vpc, CidrBlock: 10.77.0.0/24, AvailabilityZone: !Select [0, !GetAZs ""]}
 
   PrivateSubnetB:
     Type: AWS::EC2::Subnet
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {VpcId: !Ref Vpc, CidrBlock: 10.77.1.0/24, AvailabilityZone: !Select [1, !GetAZs ""]}
 
   PublicSubnet:
     Type: AWS::EC2::Subnet
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {VpcId: !Ref Vpc, CidrBlock: 10.77.2.0/24, AvailabilityZone: !Select [0, !GetAZs ""]}
 
   Gateway:
     Type: AWS::EC2::InternetGateway
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
 
   GatewayAttachment:
     Type: AWS::EC2::VPCGatewayAttachment
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {VpcId: !Ref Vpc, InternetGatewayId: !Ref Gateway}
 
   EgressIp:
     Type: AWS::EC2::EIP
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     DependsOn: GatewayAttachment
     Properties: {Domain: vpc}
 
   Nat:
     Type: AWS::EC2::NatGateway
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {SubnetId: !Ref PublicSubnet, AllocationId: !GetAtt EgressIp.AllocationId}
 
   PublicRoutes:
     Type: AWS::EC2::RouteTable
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {VpcId: !Ref Vpc}
 
   PrivateRoutes:
     Type: AWS::EC2::RouteTable
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {VpcId: !Ref Vpc}
 
   PublicRoute:
     Type: AWS::EC2::Route
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     DependsOn: GatewayAttachment
     Properties: {RouteTableId: !Ref PublicRoutes, DestinationCidrBlock: 0.0.0.0/0, GatewayId: !Ref Gateway}
 
   PrivateRoute:
     Type: AWS::EC2::Route
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {RouteTableId: !Ref PrivateRoutes, DestinationCidrBlock: 0.0.0.0/0, NatGatewayId: !Ref Nat}
 
   PublicRouting:
     Type: AWS::EC2::SubnetRouteTableAssociation
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {RouteTableId: !Ref PublicRoutes, SubnetId: !Ref PublicSubnet}
 
   PrivateRoutingA:
     Type: AWS::EC2::SubnetRouteTableAssociation
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {RouteTableId: !Ref PrivateRoutes, SubnetId: !Ref PrivateSubnetA}
 
   PrivateRoutingB:
     Type: AWS::EC2::SubnetRouteTableAssociation
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Properties: {RouteTableId: !Ref PrivateRoutes, SubnetId: !Ref PrivateSubnetB}
 
   # Alerts
@@ -514,6 +586,8 @@ Resources:
 
   DrainSilentAlarm:
     Type: AWS::CloudWatch::Alarm
+    # Made any sooner, it would fire while the cluster is being built.
+    DependsOn: DrainFunctionTick
     Properties:
       AlarmDescription: See docs/runbook.md#drain-silent
       AlarmActions: [!Ref Alerts]
@@ -542,7 +616,17 @@ Outputs:
     Value: !Ref ReplayFunction
   AlertTopic:
     Value: !Ref Alerts
+  DomainTarget:
+    Condition: HasDomain
+    Description: Point DomainName here, with a CNAME or an alias record.
+    Value: !GetAtt Domain.RegionalDomainName
   EgressAddress:
-    Condition: CreatesRedis
+    Condition: CreatesNetwork
     Description: Webhooks come from this address.
     Value: !Ref EgressIp
+  NextCommand:
+    Description: Run this next.
+    Value: !Sub >-
+      export BULLHOOK_URL=https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}
+      BULLHOOK_API_KEY=$(aws secretsmanager get-secret-value --region ${AWS::Region} --secret-id ${ApiKey}
+      --query SecretString --output text) && bullhook doctor --wait 3m

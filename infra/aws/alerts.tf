@@ -28,6 +28,9 @@ resource "aws_cloudwatch_metric_alarm" "this" {
   period              = each.value.over == null ? 60 : 300
   evaluation_periods  = each.value.periods
   treat_missing_data  = each.value.over == null ? "breaching" : "notBreaching"
+
+  # Made any sooner, drain-silent would fire while the cluster is being built.
+  depends_on = [aws_scheduler_schedule.drain, aws_iam_role_policy.scheduler]
 }
 
 resource "aws_cloudwatch_metric_alarm" "broker_dead_letters" {

@@ -7,7 +7,7 @@ locals {
     enqueue = { queue = ["sqs:SendMessage", "sqs:GetQueueAttributes"], dead = ["sqs:GetQueueAttributes"] }
     drain   = { queue = ["sqs:SendMessage"], dead = [] }
     deliver = { queue = ["sqs:SendMessage", "sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"], dead = ["sqs:SendMessage"] }
-    replay  = { queue = ["sqs:SendMessage"], dead = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility"] }
+    replay  = { queue = ["sqs:SendMessage"], dead = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"] }
   }
 
   settings = merge(var.settings, local.redis_settings, {
@@ -18,7 +18,7 @@ locals {
     BULLHOOK_SQS_DEAD_URL = aws_sqs_queue.dead.url
   })
 
-  sources     = sort(flatten([for pattern in ["Cargo.*", "shared/Cargo.toml", "shared/src/**", "functions/**"] : fileset(local.root, pattern)]))
+  sources     = sort(flatten([for pattern in [".cargo/*", "Cargo.*", "shared/Cargo.toml", "shared/src/**", "functions/**"] : fileset(local.root, pattern)]))
   source_hash = base64sha256(join("", concat([var.architecture], [for file in local.sources : filesha256("${local.root}/${file}")])))
 }
 
@@ -116,7 +116,7 @@ resource "aws_iam_role_policy" "function" {
 data "aws_partition" "current" {}
 
 resource "aws_iam_role_policy_attachment" "network" {
-  for_each = toset(local.creates_redis || var.network != null ? keys(local.functions) : [])
+  for_each = toset(local.creates_network || var.network != null ? keys(local.functions) : [])
 
   role       = aws_iam_role.function[each.key].name
   policy_arn = "arn:${data.aws_partition.current.partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"

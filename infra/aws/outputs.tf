@@ -37,3 +37,18 @@ output "egress_address" {
   description = "Webhooks come from this address, if the network was created."
   value       = one(aws_eip.egress[*].public_ip)
 }
+
+output "domain_target" {
+  description = "Point your domain here, with a CNAME or an alias record."
+  value       = one(aws_apigatewayv2_domain_name.this[*].domain_name_configuration[0].target_domain_name)
+}
+
+output "next_command" {
+  description = "Run this next."
+  value = join(" ", [
+    "export BULLHOOK_URL=${aws_apigatewayv2_api.this.api_endpoint}",
+    "BULLHOOK_API_KEY=$(aws secretsmanager get-secret-value --region ${aws_secretsmanager_secret.key["api"].region}",
+    "--secret-id ${aws_secretsmanager_secret.key["api"].arn} --query SecretString --output text)",
+    "&& bullhook doctor --wait 3m",
+  ])
+}

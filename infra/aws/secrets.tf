@@ -34,20 +34,12 @@ resource "aws_secretsmanager_secret_version" "key" {
 resource "aws_secretsmanager_secret" "encryption_key" {
   name_prefix = "${var.name}-encryption-key-"
   description = "Encrypts the data of ${var.name}, which is lost without it."
-
-  lifecycle {
-    prevent_destroy = true
-  }
 }
 
 resource "aws_secretsmanager_secret_version" "encryption_key" {
   secret_id                = aws_secretsmanager_secret.encryption_key.id
   secret_string_wo         = ephemeral.random_password.key["encryption"].result
   secret_string_wo_version = 1
-
-  lifecycle {
-    prevent_destroy = true
-  }
 }
 
 # The password of the cluster that is created, or the URL of yours.

@@ -11,6 +11,26 @@ resource "aws_lambda_permission" "api" {
   source_arn    = "${aws_apigatewayv2_api.this.execution_arn}/*"
 }
 
+resource "aws_apigatewayv2_domain_name" "this" {
+  count = var.domain == null ? 0 : 1
+
+  domain_name = var.domain.name
+
+  domain_name_configuration {
+    certificate_arn = var.domain.certificate_arn
+    endpoint_type   = "REGIONAL"
+    security_policy = "TLS_1_2"
+  }
+}
+
+resource "aws_apigatewayv2_api_mapping" "this" {
+  count = var.domain == null ? 0 : 1
+
+  api_id      = aws_apigatewayv2_api.this.id
+  domain_name = aws_apigatewayv2_domain_name.this[0].id
+  stage       = "$default"
+}
+
 resource "aws_sqs_queue" "main" {
   name                       = var.name
   sqs_managed_sse_enabled    = true
@@ -35,6 +55,12 @@ resource "aws_lambda_event_source_mapping" "deliver" {
   batch_size                         = 10
   maximum_batching_window_in_seconds = 0
   function_response_types            = ["ReportBatchItemFailures"]
+
+  # Uncapped, redeliveries during a Redis outage would take a new account's small quota from the API. The two are for
+  # shifts that are ending.
+  scaling_config {
+    maximum_concurrency = var.max_shifts + 2
+  }
 }
 
 resource "aws_scheduler_schedule" "drain" {

@@ -1,7 +1,12 @@
 variable "name" {
-  description = "Names the resources, and is the namespace in Redis."
+  description = "Names the resources, and is the namespace in Redis. Each deployment in an account needs its own."
   type        = string
   default     = "bullhook"
+
+  validation {
+    condition     = can(regex("^[A-Za-z0-9_-]{1,27}$", var.name))
+    error_message = "Expected up to 27 letters, digits, dashes and underscores, so that the roles' names fit."
+  }
 }
 
 variable "redis_url" {
@@ -21,6 +26,24 @@ variable "cache_node_type" {
   description = "For the cluster that is created."
   type        = string
   default     = "cache.t4g.micro"
+}
+
+variable "cache_replica" {
+  description = "Without a replica, losing the node loses all pending work. For staging."
+  type        = bool
+  default     = true
+}
+
+variable "fixed_address" {
+  description = "With your own public Redis, send webhooks from one address, through a NAT gateway. A created cluster has one."
+  type        = bool
+  default     = false
+}
+
+variable "domain" {
+  description = "Your own name for the API, and its certificate in this region's Certificate Manager."
+  type        = object({ name = string, certificate_arn = string })
+  default     = null
 }
 
 variable "architecture" {

@@ -3,7 +3,8 @@ terraform {
   required_version = ">= 1.11"
 
   required_providers {
-    aws    = { source = "hashicorp/aws", version = "~> 6.0" }
+    # Before 6.8 it refuses a message size of 1 MiB.
+    aws    = { source = "hashicorp/aws", version = "~> 6.8" }
     random = { source = "hashicorp/random", version = "~> 3.7" }
   }
 }

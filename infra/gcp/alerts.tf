@@ -7,16 +7,25 @@ locals {
     "dead_letters", "stalled_jobs", "latency_ms", "redis_memory_ratio",
   ])
 
-  # Each fires when its field is over the threshold in more than `lines` lines within ten minutes.
+  # How many lines there are depends on the schedule and on how long each drain works. So a lasting state fires when its
+  # field is over the threshold in more than a `share` of the lines, and a mishap when it is in more than so many `lines`.
   alerts = {
-    high-failure-rate    = { metric = "failure_rate", over = 0.25, lines = 5 }
-    backlog-spike        = { metric = "oldest_due_seconds", over = 300, lines = 4 }
-    worker-crash         = { metric = "stalled_jobs", over = 0, lines = 0 }
-    dead-letters-growing = { metric = "dead_lettered", over = 0, lines = 1 }
-    redis-nearly-full    = { metric = "redis_memory_ratio", over = 0.7, lines = 0 }
-    data-lost            = { metric = "data_lost", over = 0, lines = 0 }
-    endpoint-disabled    = { metric = "endpoints_disabled", over = 0, lines = 0 }
-    drain-silent         = { metric = "drain_heartbeat", over = 0, lines = null }
+    high-failure-rate    = { metric = "failure_rate", over = 0.25, share = 0.5, lines = null }
+    backlog-spike        = { metric = "oldest_due_seconds", over = 300, share = 0.4, lines = null }
+    worker-crash         = { metric = "stalled_jobs", over = 0, share = null, lines = 0 }
+    dead-letters-growing = { metric = "dead_lettered", over = 0, share = null, lines = 1 }
+    redis-nearly-full    = { metric = "redis_memory_ratio", over = 0.7, share = null, lines = 0 }
+    data-lost            = { metric = "data_lost", over = 0, share = null, lines = 0 }
+    endpoint-disabled    = { metric = "endpoints_disabled", over = 0, share = null, lines = 0 }
+    drain-silent         = { metric = "drain_heartbeat", over = 0, share = null, lines = null }
+  }
+
+  # Long enough for two drains.
+  alert_window = "${60 * max(10, 2 * var.drain_silent_minutes)}s"
+
+  lines_over = {
+    for name, metric in google_logging_metric.alerting :
+    name => "resource.type=\"cloud_run_revision\" AND metric.type=\"logging.googleapis.com/user/${metric.name}\""
   }
 }
 
@@ -24,6 +33,7 @@ locals {
 resource "google_logging_metric" "charted" {
   for_each = local.charted
 
+  project         = var.project
   name            = "${var.name}/${each.key}"
   filter          = local.metrics_line
   value_extractor = "EXTRACT(jsonPayload.${each.key})"
@@ -47,6 +57,7 @@ resource "google_logging_metric" "charted" {
 resource "google_logging_metric" "alerting" {
   for_each = local.alerts
 
+  project    = var.project
   name       = "${var.name}/${each.key}"
   filter     = "${local.metrics_line} AND jsonPayload.${each.value.metric}>${each.value.over}"
   depends_on = [google_project_service.this]
@@ -57,9 +68,16 @@ resource "google_logging_metric" "alerting" {
   }
 }
 
+# Monitoring may refuse a policy on a new metric for up to ten minutes. The image is built meanwhile.
+resource "time_sleep" "metrics" {
+  create_duration = "600s"
+  triggers        = { for name, metric in google_logging_metric.alerting : name => metric.name }
+}
+
 resource "google_monitoring_alert_policy" "this" {
   for_each = local.alerts
 
+  project               = var.project
   display_name          = "${var.name} ${each.key}"
   combiner              = "OR"
   notification_channels = google_monitoring_notification_channel.email[*].id
@@ -68,26 +86,40 @@ resource "google_monitoring_alert_policy" "this" {
     content = "See docs/runbook.md#${each.key}"
   }
 
-  # With no count of lines, an alert fires when there have been none.
+  # Every line has the heartbeat. Its own alert fires when there have been none.
   conditions {
     display_name = each.key
     condition_threshold {
-      filter                  = "resource.type=\"cloud_run_revision\" AND metric.type=\"logging.googleapis.com/user/${google_logging_metric.alerting[each.key].name}\""
-      comparison              = each.value.lines == null ? "COMPARISON_LT" : "COMPARISON_GT"
-      threshold_value         = coalesce(each.value.lines, 1)
+      filter                  = local.lines_over[each.key]
+      denominator_filter      = each.value.share == null ? null : local.lines_over["drain-silent"]
+      comparison              = each.key == "drain-silent" ? "COMPARISON_LT" : "COMPARISON_GT"
+      threshold_value         = coalesce(each.value.share, each.value.lines, 1)
       duration                = "60s"
-      evaluation_missing_data = each.value.lines == null ? "EVALUATION_MISSING_DATA_ACTIVE" : "EVALUATION_MISSING_DATA_INACTIVE"
+      evaluation_missing_data = each.key == "drain-silent" ? "EVALUATION_MISSING_DATA_ACTIVE" : "EVALUATION_MISSING_DATA_INACTIVE"
 
       aggregations {
-        alignment_period     = "${60 * (each.value.lines == null ? var.drain_silent_minutes : 10)}s"
+        alignment_period     = each.key == "drain-silent" ? "${60 * var.drain_silent_minutes}s" : local.alert_window
         per_series_aligner   = "ALIGN_SUM"
         cross_series_reducer = "REDUCE_SUM"
       }
+
+      dynamic "denominator_aggregations" {
+        for_each = each.value.share[*]
+        content {
+          alignment_period     = local.alert_window
+          per_series_aligner   = "ALIGN_SUM"
+          cross_series_reducer = "REDUCE_SUM"
+        }
+      }
     }
   }
+
+  # Made before the drain runs, drain-silent would fire at once.
+  depends_on = [time_sleep.metrics, google_cloud_scheduler_job.drain]
 }
 
 resource "google_monitoring_alert_policy" "broker_dead_letters" {
+  project               = var.project
   display_name          = "${var.name} broker-dead-letters"
   combiner              = "OR"
   notification_channels = google_monitoring_notification_channel.email[*].id
@@ -119,6 +151,7 @@ resource "google_monitoring_alert_policy" "broker_dead_letters" {
 resource "google_monitoring_notification_channel" "email" {
   count = var.alert_email == null ? 0 : 1
 
+  project    = var.project
   type       = "email"
   labels     = { email_address = var.alert_email }
   depends_on = [google_project_service.this]

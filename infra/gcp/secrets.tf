@@ -20,6 +20,7 @@ ephemeral "random_password" "key" {
 resource "google_secret_manager_secret" "key" {
   for_each = toset(["api", "send"])
 
+  project    = var.project
   secret_id  = "${var.name}-${each.key}-key"
   depends_on = [google_project_service.this]
 
@@ -37,16 +38,13 @@ resource "google_secret_manager_secret_version" "key" {
 }
 
 resource "google_secret_manager_secret" "encryption_key" {
+  project             = var.project
   secret_id           = "${var.name}-encryption-key"
-  deletion_protection = true
+  deletion_protection = var.deletion_protection
   depends_on          = [google_project_service.this]
 
   replication {
     auto {}
-  }
-
-  lifecycle {
-    prevent_destroy = true
   }
 }
 
@@ -59,6 +57,7 @@ resource "google_secret_manager_secret_version" "encryption_key" {
 
 # The password of the instance that is created, or the URL of yours.
 resource "google_secret_manager_secret" "redis" {
+  project    = var.project
   secret_id  = "${var.name}-redis"
   depends_on = [google_project_service.this]
 
@@ -78,6 +77,7 @@ resource "google_secret_manager_secret_iam_member" "reader" {
     { for setting, secret in secrets : "${function} ${setting}" => { function = function, secret = secret } }
   ]...)
 
+  project   = var.project
   secret_id = each.value.secret
   role      = "roles/secretmanager.secretAccessor"
   member    = google_service_account.function[each.value.function].member

@@ -1,5 +1,4 @@
 locals {
-  root      = "${path.module}/../.."
   functions = toset(["enqueue", "drain", "deliver", "replay"])
   private   = setsubtract(local.functions, ["enqueue"])
 
@@ -19,35 +18,12 @@ locals {
     BULLHOOK_DELIVER_URL              = local.urls["deliver"]
     BULLHOOK_INVOKERS                 = google_service_account.invoker.email
   })
-
-  sources = sort(flatten([for pattern in ["Dockerfile", "Cargo.*", "shared/Cargo.toml", "shared/src/**", "functions/**"] : fileset(local.root, pattern)]))
-  tag     = substr(sha256(join("", [for file in local.sources : filesha256("${local.root}/${file}")])), 0, 16)
-  image   = coalesce(var.image, "${var.region}-docker.pkg.dev/${var.project}/${var.name}/bullhook:${local.tag}")
-}
-
-resource "google_artifact_registry_repository" "this" {
-  count = var.image == null ? 1 : 0
-
-  repository_id = var.name
-  format        = "DOCKER"
-  depends_on    = [google_project_service.this]
-}
-
-resource "terraform_data" "build" {
-  count = var.image == null ? 1 : 0
-
-  triggers_replace = local.image
-  depends_on       = [google_artifact_registry_repository.this]
-
-  provisioner "local-exec" {
-    working_dir = local.root
-    command     = "gcloud builds submit --project ${var.project} --tag ${local.image} --timeout 1h"
-  }
 }
 
 resource "google_cloud_run_v2_service" "this" {
   for_each = local.functions
 
+  project              = var.project
   name                 = "${var.name}-${each.key}"
   location             = var.region
   deletion_protection  = false
@@ -57,6 +33,9 @@ resource "google_cloud_run_v2_service" "this" {
     service_account       = google_service_account.function[each.key].email
     execution_environment = "EXECUTION_ENVIRONMENT_GEN2"
     timeout               = "180s"
+
+    # A shift fills its core, so another shift needs another instance.
+    max_instance_request_concurrency = each.key == "deliver" ? 1 : 80
 
     scaling {
       min_instance_count = 0
@@ -70,6 +49,21 @@ resource "google_cloud_run_v2_service" "this" {
         limits            = { cpu = "1", memory = "512Mi" }
         cpu_idle          = true
         startup_cpu_boost = true
+      }
+
+      # A new instance may be without its network for over a minute, and would answer a wake-up having done nothing.
+      # Enqueue does not wait, since it must take requests while Redis is down.
+      dynamic "startup_probe" {
+        for_each = local.has_network && each.key != "enqueue" ? ["/ready"] : []
+        content {
+          period_seconds    = 3
+          timeout_seconds   = 2
+          failure_threshold = 80
+
+          http_get {
+            path = startup_probe.value
+          }
+        }
       }
 
       dynamic "env" {
@@ -94,11 +88,11 @@ resource "google_cloud_run_v2_service" "this" {
       }
     }
 
-    # Only Redis is reached through the network, so webhooks need no NAT.
+    # Only Redis is reached through the network, unless this service sends webhooks and they need a fixed address.
     dynamic "vpc_access" {
       for_each = local.network[*]
       content {
-        egress = "PRIVATE_RANGES_ONLY"
+        egress = var.fixed_address && contains(["deliver", "drain"], each.key) ? "ALL_TRAFFIC" : "PRIVATE_RANGES_ONLY"
         network_interfaces {
           network    = vpc_access.value.network
           subnetwork = vpc_access.value.subnetwork
@@ -109,6 +103,7 @@ resource "google_cloud_run_v2_service" "this" {
 
   depends_on = [
     terraform_data.build,
+    google_compute_router_nat.this,
     google_secret_manager_secret_iam_member.reader,
     google_secret_manager_secret_version.key,
     google_secret_manager_secret_version.encryption_key,
@@ -119,12 +114,14 @@ resource "google_cloud_run_v2_service" "this" {
 resource "google_service_account" "function" {
   for_each = local.functions
 
+  project    = var.project
   account_id = "${var.name}-${each.key}"
   depends_on = [google_project_service.this]
 }
 
 # Pub/Sub, Cloud Tasks and Cloud Scheduler call the private services as this account.
 resource "google_service_account" "invoker" {
+  project    = var.project
   account_id = "${var.name}-invoker"
   depends_on = [google_project_service.this]
 }
@@ -132,6 +129,7 @@ resource "google_service_account" "invoker" {
 resource "google_cloud_run_v2_service_iam_member" "invoker" {
   for_each = local.private
 
+  project  = var.project
   name     = google_cloud_run_v2_service.this[each.key].name
   location = var.region
   role     = "roles/run.invoker"

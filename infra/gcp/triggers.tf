@@ -3,11 +3,13 @@ locals {
 }
 
 resource "google_pubsub_topic" "main" {
+  project    = var.project
   name       = var.name
   depends_on = [google_project_service.this]
 }
 
 resource "google_pubsub_topic" "dead" {
+  project    = var.project
   name       = "${var.name}-dead"
   depends_on = [google_project_service.this]
 }
@@ -16,6 +18,7 @@ resource "google_pubsub_topic" "dead" {
 resource "google_pubsub_subscription" "push" {
   for_each = { wake = "attributes.kind = \"wake\"", requests = "NOT attributes.kind = \"wake\"" }
 
+  project              = var.project
   name                 = "${var.name}-${each.key}"
   topic                = google_pubsub_topic.main.id
   filter               = each.value
@@ -48,6 +51,7 @@ resource "google_pubsub_subscription" "push" {
 }
 
 resource "google_pubsub_subscription" "dead" {
+  project                    = var.project
   name                       = "${var.name}-dead"
   topic                      = google_pubsub_topic.dead.id
   ack_deadline_seconds       = 300
@@ -58,8 +62,14 @@ resource "google_pubsub_subscription" "dead" {
   }
 }
 
+# A deleted queue's name cannot be used again for three days.
+resource "random_id" "timers" {
+  byte_length = 3
+}
+
 resource "google_cloud_tasks_queue" "timers" {
-  name       = "${var.name}-timers"
+  project    = var.project
+  name       = "${var.name}-timers-${random_id.timers.hex}"
   location   = var.region
   depends_on = [google_project_service.this]
 
@@ -70,7 +80,9 @@ resource "google_cloud_tasks_queue" "timers" {
 }
 
 resource "google_cloud_scheduler_job" "drain" {
+  project          = var.project
   name             = "${var.name}-drain"
+  region           = var.region
   schedule         = var.drain_schedule
   attempt_deadline = "180s"
 
@@ -91,14 +103,16 @@ resource "google_cloud_scheduler_job" "drain" {
 resource "google_pubsub_topic_iam_member" "publisher" {
   for_each = local.functions
 
-  topic  = google_pubsub_topic.main.id
-  role   = "roles/pubsub.publisher"
-  member = google_service_account.function[each.key].member
+  project = var.project
+  topic   = google_pubsub_topic.main.id
+  role    = "roles/pubsub.publisher"
+  member  = google_service_account.function[each.key].member
 }
 
 resource "google_cloud_tasks_queue_iam_member" "enqueuer" {
   for_each = local.functions
 
+  project  = var.project
   name     = google_cloud_tasks_queue.timers.name
   location = var.region
   role     = "roles/cloudtasks.enqueuer"
@@ -113,25 +127,38 @@ resource "google_service_account_iam_member" "acts_as_invoker" {
   member             = google_service_account.function[each.key].member
 }
 
+# An agent that is made on request gets no roles, and it must sign each push's token.
+resource "google_service_account_iam_member" "signs_pushes" {
+  service_account_id = google_service_account.invoker.name
+  role               = "roles/iam.serviceAccountTokenCreator"
+  member             = local.pubsub_agent
+  depends_on         = [time_sleep.pubsub_agent]
+}
+
 # Deliver and Pub/Sub itself fill the dead-letter topic, and replay empties it.
 
 resource "google_pubsub_topic_iam_member" "dead_publisher" {
   for_each = { deliver = google_service_account.function["deliver"].member, pubsub = local.pubsub_agent }
 
-  topic  = google_pubsub_topic.dead.id
-  role   = "roles/pubsub.publisher"
-  member = each.value
+  project    = var.project
+  topic      = google_pubsub_topic.dead.id
+  role       = "roles/pubsub.publisher"
+  member     = each.value
+  depends_on = [time_sleep.pubsub_agent]
 }
 
 resource "google_pubsub_subscription_iam_member" "forwarder" {
   for_each = google_pubsub_subscription.push
 
+  project      = var.project
   subscription = each.value.id
   role         = "roles/pubsub.subscriber"
   member       = local.pubsub_agent
+  depends_on   = [time_sleep.pubsub_agent]
 }
 
 resource "google_pubsub_subscription_iam_member" "dead_reader" {
+  project      = var.project
   subscription = google_pubsub_subscription.dead.id
   role         = "roles/pubsub.subscriber"
   member       = google_service_account.function["replay"].member

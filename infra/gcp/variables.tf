@@ -10,9 +10,14 @@ variable "region" {
 }
 
 variable "name" {
-  description = "Names the resources, and is the namespace in Redis. At most 22 characters."
+  description = "Names the resources, and is the namespace in Redis. Each deployment in a project needs its own."
   type        = string
   default     = "bullhook"
+
+  validation {
+    condition     = can(regex("^[a-z](-?[a-z0-9])+$", var.name)) && length(var.name) <= 22
+    error_message = "Expected 2 to 22 lower-case letters, digits and single dashes, starting with a letter."
+  }
 }
 
 variable "image" {
@@ -38,6 +43,30 @@ variable "redis_memory_gb" {
   description = "For the instance that is created."
   type        = number
   default     = 1
+}
+
+variable "redis_replica" {
+  description = "Without a replica, a restart of the instance loses up to an hour's work. For staging."
+  type        = bool
+  default     = true
+}
+
+variable "fixed_address" {
+  description = "Send webhooks from one address, through Cloud NAT."
+  type        = bool
+  default     = false
+}
+
+variable "domain" {
+  description = "Your own name for the API, and the id of a Compute Engine certificate for it. With none, Google issues one."
+  type        = object({ name = string, certificate = optional(string) })
+  default     = null
+}
+
+variable "deletion_protection" {
+  description = "Protects Redis and the encryption key. docs/gcp.md says how to lift it."
+  type        = bool
+  default     = true
 }
 
 variable "drain_schedule" {

@@ -46,6 +46,11 @@ run "by_default_it_creates_a_safe_redis" {
     condition     = alltrue([for policy in aws_iam_role_policy.function : !strcontains(policy.policy, "\"*\"")])
     error_message = "A role has a wildcard."
   }
+
+  assert {
+    condition     = aws_lambda_event_source_mapping.deliver.scaling_config[0].maximum_concurrency == 6
+    error_message = "SQS may take all of a new account's ten instances."
+  }
 }
 
 run "a_public_redis_needs_no_network" {
@@ -76,5 +81,50 @@ run "a_private_redis_uses_the_given_network" {
   assert {
     condition     = aws_lambda_function.this["enqueue"].vpc_config[0].subnet_ids == toset(["subnet-1"]) && length(aws_iam_role_policy_attachment.network) == 4
     error_message = "The functions are not in the given subnets."
+  }
+}
+
+run "staging_shares_no_name_with_production_and_may_lack_a_replica" {
+  command = plan
+  variables {
+    name          = "staging"
+    cache_replica = false
+  }
+
+  assert {
+    condition = alltrue([for name in concat(
+      [aws_sqs_queue.main.name, aws_sqs_queue.dead.name, aws_scheduler_schedule.drain.name, aws_sns_topic.alerts.name],
+      [aws_cloudwatch_log_group.this.name, aws_cloudwatch_metric_alarm.broker_dead_letters.alarm_name],
+      [aws_elasticache_replication_group.this[0].replication_group_id, aws_elasticache_replication_group.this[0].final_snapshot_identifier],
+      [aws_elasticache_parameter_group.this[0].name, aws_elasticache_subnet_group.this[0].name],
+      values(aws_lambda_function.this)[*].function_name, values(aws_cloudwatch_metric_alarm.this)[*].alarm_name,
+    ) : strcontains(name, "staging")])
+    error_message = "Two deployments would collide."
+  }
+
+  assert {
+    condition = alltrue([for cache in aws_elasticache_replication_group.this :
+      cache.num_cache_clusters == 1 && !cache.automatic_failover_enabled && !cache.multi_az_enabled
+    ])
+    error_message = "ElastiCache refuses failover with one node."
+  }
+}
+
+run "a_public_redis_may_have_a_fixed_address_and_a_domain" {
+  command = plan
+  variables {
+    redis_url     = "rediss://:password@redis.example.com"
+    fixed_address = true
+    domain        = { name = "hooks.example.com", certificate_arn = "arn:aws:acm:us-east-1:123456789012:certificate/mock" }
+  }
+
+  assert {
+    condition     = output.egress_address != null && length(aws_elasticache_replication_group.this) == 0 && length(aws_lambda_function.this["deliver"].vpc_config) == 1
+    error_message = "It needs the network, and no cluster."
+  }
+
+  assert {
+    condition     = aws_apigatewayv2_domain_name.this[0].domain_name == "hooks.example.com" && length(aws_apigatewayv2_api_mapping.this) == 1
+    error_message = "The domain does not lead to the API."
   }
 }

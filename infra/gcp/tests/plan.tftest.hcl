@@ -2,12 +2,35 @@ mock_provider "google" {
   override_during = plan
 
   mock_data "google_project" { defaults = { number = "123" } }
+  mock_resource "google_compute_address" { defaults = { address = "192.0.2.1" } }
+  mock_resource "google_compute_global_address" { defaults = { address = "192.0.2.2" } }
+  mock_resource "google_cloud_tasks_queue" { defaults = { id = "projects/my-project/locations/us-central1/queues/timers" } }
   mock_resource "google_service_account" {
     defaults = {
       name   = "projects/my-project/serviceAccounts/mocked@my-project.iam.gserviceaccount.com"
+      email  = "mocked@my-project.iam.gserviceaccount.com"
       member = "serviceAccount:mocked@my-project.iam.gserviceaccount.com"
     }
   }
+}
+
+# The system tests run the functions with this plan's settings, so these have their real form.
+override_resource {
+  target          = google_pubsub_topic.main
+  override_during = plan
+  values          = { id = "projects/my-project/topics/bullhook" }
+}
+
+override_resource {
+  target          = google_pubsub_topic.dead
+  override_during = plan
+  values          = { id = "projects/my-project/topics/bullhook-dead" }
+}
+
+override_resource {
+  target          = google_pubsub_subscription.dead
+  override_during = plan
+  values          = { id = "projects/my-project/subscriptions/bullhook-dead" }
 }
 
 variables {
@@ -62,6 +85,40 @@ run "by_default_it_creates_a_safe_redis" {
     ])
     error_message = "A subscription has the wrong audience, or expires."
   }
+
+  assert {
+    condition = [
+      for name, service in google_cloud_run_v2_service.this : name
+      if try(service.template[0].containers[0].startup_probe[0].http_get[0].path, "") == "/ready"
+    ] == ["deliver", "drain", "replay"]
+    error_message = "The private services must wait for their network, and the API must not."
+  }
+
+  assert {
+    condition     = google_cloud_run_v2_service.this["deliver"].template[0].max_instance_request_concurrency == 1
+    error_message = "Shifts would share a core."
+  }
+
+  assert {
+    condition = alltrue([for name in ["high-failure-rate", "backlog-spike"] : alltrue([
+      for condition in google_monitoring_alert_policy.this[name].conditions[0].condition_threshold :
+      condition.threshold_value < 1 && strcontains(condition.denominator_filter, "bullhook/drain-silent") &&
+      condition.denominator_aggregations[0].alignment_period == condition.aggregations[0].alignment_period
+    ])])
+    error_message = "A lasting state must be a share of the drain's lines, however few they are."
+  }
+
+  assert {
+    condition = toset([
+      google_storage_bucket_iam_member.build[0].role, google_artifact_registry_repository_iam_member.build[0].role, google_project_iam_member.build[0].role,
+    ]) == toset(["roles/storage.objectViewer", "roles/artifactregistry.writer", "roles/logging.logWriter"])
+    error_message = "The build must read its source, push its image and write its log."
+  }
+
+  assert {
+    condition     = output.next_command == "export BULLHOOK_URL=https://bullhook-enqueue-123.us-central1.run.app BULLHOOK_API_KEY=$(gcloud secrets versions access latest --project my-project --secret bullhook-api-key) && bullhook doctor --wait 3m"
+    error_message = "The next command is not whole."
+  }
 }
 
 run "a_public_redis_needs_no_network" {
@@ -87,5 +144,64 @@ run "a_private_redis_uses_the_given_network" {
   assert {
     condition     = google_cloud_run_v2_service.this["drain"].template[0].vpc_access[0].network_interfaces[0].subnetwork == "ours-central"
     error_message = "The services are not in the given network."
+  }
+}
+
+run "staging_shares_no_name_with_production_and_may_lack_a_replica" {
+  command = plan
+  variables {
+    name          = "staging"
+    redis_replica = false
+  }
+
+  assert {
+    condition = alltrue([for name in concat(
+      [google_pubsub_topic.main.name, google_pubsub_topic.dead.name, google_pubsub_subscription.dead.name, google_cloud_scheduler_job.drain.name],
+      [google_redis_instance.this[0].name, google_compute_network.this[0].name, google_compute_subnetwork.this[0].name],
+      [google_storage_bucket.source[0].name, google_artifact_registry_repository.this[0].repository_id, google_service_account.build[0].account_id],
+      [google_service_account.invoker.account_id, google_secret_manager_secret.encryption_key.secret_id, google_secret_manager_secret.redis.secret_id],
+      values(google_service_account.function)[*].account_id, values(google_secret_manager_secret.key)[*].secret_id,
+      values(google_cloud_run_v2_service.this)[*].name, values(google_pubsub_subscription.push)[*].name,
+      values(google_logging_metric.charted)[*].name, values(google_logging_metric.alerting)[*].name,
+    ) : startswith(name, "staging")])
+    error_message = "Two deployments would collide."
+  }
+
+  assert {
+    condition     = google_redis_instance.this[0].tier == "BASIC"
+    error_message = "It has a replica."
+  }
+}
+
+run "a_public_redis_may_have_a_fixed_address_and_a_domain" {
+  command = plan
+  variables {
+    redis_url     = "rediss://:password@redis.example.com"
+    fixed_address = true
+    domain        = { name = "hooks.example.com" }
+  }
+
+  assert {
+    condition = output.egress_address == "192.0.2.1" && [
+      for name, service in google_cloud_run_v2_service.this : name if service.template[0].vpc_access[0].egress == "ALL_TRAFFIC"
+    ] == ["deliver", "drain"]
+    error_message = "Both services that send webhooks must leave through the NAT."
+  }
+
+  assert {
+    condition     = output.domain_address == "192.0.2.2" && google_compute_managed_ssl_certificate.api[0].managed[0].domains == tolist(["hooks.example.com"])
+    error_message = "The domain lacks its address or its certificate."
+  }
+}
+
+run "a_domain_may_bring_its_certificate" {
+  command = plan
+  variables {
+    domain = { name = "hooks.example.com", certificate = "projects/my-project/global/sslCertificates/ours" }
+  }
+
+  assert {
+    condition     = google_compute_target_https_proxy.api[0].ssl_certificates == tolist([var.domain.certificate])
+    error_message = "The given certificate is not the one served."
   }
 }
