@@ -1,26 +1,26 @@
 //! The operator's commands, against a running API.
 
-use rig::{Broker, Deployment, Process, Receiver, Redis, Reply, Settings, Signal, until};
+use rig::{Deployment, Process, Receiver, Reply, Settings, Signal, until};
 use serde_json::{Value, json};
 
 use crate::{AWKWARD, column, serving, text};
 
-struct Cli(Settings);
+pub struct Cli(pub Settings);
 
 impl Cli {
-    fn of(deployment: &Deployment, api: &rig::Api) -> Self {
+    pub fn of(deployment: &Deployment, api: &rig::Api) -> Self {
         Self(deployment.with("BULLHOOK_URL", &api.url))
     }
 
-    async fn run(&self, arguments: &[&str]) -> Result<String, String> {
+    pub async fn run(&self, arguments: &[&str]) -> Result<String, String> {
         Process::run(self.0.command("bullhook").args(arguments)).await
     }
 
-    async fn json(&self, arguments: &[&str]) -> Value {
+    pub async fn json(&self, arguments: &[&str]) -> Value {
         self.run(&[arguments, &["--json"]].concat()).await.unwrap().parse().unwrap()
     }
 
-    fn spawn(&self, arguments: &[&str]) -> Process {
+    pub fn spawn(&self, arguments: &[&str]) -> Process {
         Process::spawn(self.0.command("bullhook").args(arguments))
     }
 }
@@ -153,31 +153,4 @@ async fn listen_removes_its_endpoint_when_its_reader_has_had_enough() {
     };
     until("its endpoint to go", is_gone).await;
     assert!(listen.exit().await.success());
-}
-
-#[tokio::test]
-async fn doctor_says_what_is_wrong_and_how_to_fix_it() {
-    let deployment = Deployment::on(Redis::with("maxmemory-policy allkeys-lru").await);
-    let broker = Broker::start();
-    let api = broker.as_broker_of(&deployment).function("enqueue").await;
-    let cli = Cli::of(&deployment, &api);
-    assert!(cli.run(&["doctor"]).await.unwrap_err().contains("maxmemory-policy to noeviction"));
-
-    deployment.redis.query::<()>(("CONFIG", "SET", "maxmemory-policy", "noeviction")).await;
-    let report = cli.run(&["doctor"]).await.unwrap_err();
-    for fix in ["appendonly yes", "set maxmemory", "drain function's schedule"] {
-        assert!(report.contains(fix), "{report}");
-    }
-    deployment.redis.query::<()>(("CONFIG", "SET", "appendonly", "yes", "maxmemory", "1gb")).await;
-    deployment.function("drain").await.invoke("").await;
-    assert_eq!(column(&cli.json(&["doctor"]).await, "grade"), Value::from(vec!["ok"; 8]));
-
-    drop(broker);
-    until("the broker to be missed", async || {
-        cli.run(&["doctor"]).await.is_err_and(|report| report.contains("BULLHOOK_PUBSUB_TOPIC"))
-    })
-    .await;
-    assert!(
-        Cli(cli.0.with("BULLHOOK_API_KEY", "wrong")).run(&["doctor"]).await.unwrap_err().contains("the key is wrong")
-    );
 }

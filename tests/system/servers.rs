@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::jobs::{add, job_in};
 
 /// A little of everything that has a script.
-async fn exercise(settings: &Settings) {
+pub async fn exercise(settings: &Settings) {
     let (api, receiver) = (
         settings.serve().await,
         Receiver::with(|request| Reply::status(if request.attempt() < 3 { 500 } else { 200 })),

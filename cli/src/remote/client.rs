@@ -1,15 +1,21 @@
 //! Calls to the API.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail};
 use bullhook::{Page, Tenant, Timestamp};
-use reqwest::{Method, RequestBuilder, Response, Url};
+use reqwest::{Method, Request, RequestBuilder, Response, StatusCode, Url};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::output::{say, table};
 use crate::dev;
+
+/// A new Cloud Run instance may answer 503 for over a minute, until it has its network.
+const RETRY_FOR: Duration = Duration::from_secs(75);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "For commands that call the API")]
@@ -46,6 +52,11 @@ pub struct Client {
     pub wants_json: bool,
     key: String,
     http: reqwest::Client,
+}
+
+#[derive(Deserialize)]
+struct Problem {
+    detail: String,
 }
 
 impl Client {
@@ -91,11 +102,7 @@ impl Client {
 
     /// A refusal becomes an error in the API's own words.
     pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
-        #[derive(Deserialize)]
-        struct Problem {
-            detail: String,
-        }
-        let sent = request.send().await.map_err(reqwest::Error::without_url);
+        let sent = self.send(request).await.map_err(reqwest::Error::without_url);
         let response = sent.with_context(|| format!("no answer from {}", self.url))?;
         let status = response.status();
         if status.is_success() {
@@ -104,6 +111,23 @@ impl Client {
         match response.json::<Problem>().await {
             Ok(Problem { detail }) => bail!("{detail} ({status})"),
             Err(_) => bail!("{} answered {status}", self.url),
+        }
+    }
+
+    async fn send(&self, request: RequestBuilder) -> reqwest::Result<Response> {
+        let (mut request, began, mut pause) = (request.build()?, Instant::now(), Duration::from_millis(250));
+        loop {
+            let again = if is_safe_to_repeat(&request) { request.try_clone() } else { None };
+            let response = self.http.execute(request).await?;
+            match again {
+                Some(again) if response.status() == StatusCode::SERVICE_UNAVAILABLE && began.elapsed() < RETRY_FOR => {
+                    let problem = response.json::<Problem>().await.map(|problem| problem.detail);
+                    eprintln!("{}; trying again", problem.as_deref().unwrap_or("The API is unavailable"));
+                    tokio::time::sleep(pause).await;
+                    (request, pause) = (again, (2 * pause).min(Duration::from_secs(8)));
+                }
+                _ => return Ok(response),
+            }
         }
     }
 
@@ -160,6 +184,12 @@ impl Client {
         }
         Ok(())
     }
+}
+
+/// A 503 can follow a write that Redis made and did not confirm, so a call that adds something is not repeated.
+fn is_safe_to_repeat(request: &Request) -> bool {
+    let action = request.url().path().rsplit('/').next();
+    request.method() != Method::POST || matches!(action, Some("doctor" | "rekey" | "tokens" | "pause" | "resume"))
 }
 
 /// How many entries to list.

@@ -49,7 +49,7 @@ pub enum Command {
     /// Receive webhooks on this machine, verify them and print them
     Listen(listen::Options),
     /// Check Redis, the keys, the broker and the drain, and say how to fix what is wrong
-    Doctor,
+    Doctor(operations::Doctor),
     /// Encrypt stored data again under the first key, and say when the others can go
     Rekey,
     /// Print a link that signs a tenant in to its portal
@@ -71,7 +71,7 @@ impl Command {
             Self::Stats => operations::stats(&client()?).await,
             Self::Tail(options) => tail::run(&client()?, options).await,
             Self::Listen(options) => listen::run(&target, options).await,
-            Self::Doctor => operations::doctor(&client()?).await,
+            Self::Doctor(options) => operations::doctor(&client()?, options).await,
             Self::Rekey => operations::rekey(&client()?).await,
             Self::Portal(options) => operations::portal(&client()?, options).await,
         }

@@ -1,5 +1,7 @@
 //! `bullhook stats`, `doctor`, `rekey` and `portal`
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, bail, ensure};
 use bullhook::{Check, Grade, Rekeyed, Span, Stats, Tenant};
 use serde_json::{Value, json};
@@ -15,6 +17,13 @@ pub struct Portal {
     /// How long the link works
     #[arg(long, default_value = "1h")]
     expires_in: Span,
+}
+
+#[derive(clap::Args)]
+pub struct Doctor {
+    /// For a new deployment: give the drain and the broker this long to start, such as 3m
+    #[arg(long)]
+    wait: Option<Span>,
 }
 
 pub async fn stats(client: &Client) -> Result<()> {
@@ -44,15 +53,26 @@ pub async fn stats(client: &Client) -> Result<()> {
     client.show(client.get(&["stats"]), describe).await.map(drop)
 }
 
-pub async fn doctor(client: &Client) -> Result<()> {
+pub async fn doctor(client: &Client, options: Doctor) -> Result<()> {
+    let give_up = Instant::now() + options.wait.unwrap_or_default().0;
+    let checks = loop {
+        let checks = client.fetch::<Vec<Check>>(client.post(&["doctor"])).await;
+        let checks = checks.context("check BULLHOOK_URL and BULLHOOK_API_KEY")?;
+        let may_pass_later =
+            |check: &&Check| check.grade == Grade::Fail && ["redis", "broker", "drain"].contains(&check.name.as_str());
+        match checks.iter().find(may_pass_later) {
+            Some(check) if Instant::now() < give_up => eprintln!("Waiting: {}: {}", check.name, check.finding),
+            _ => break checks,
+        }
+        tokio::time::sleep(Duration::from_secs(5).min(give_up - Instant::now())).await;
+    };
     let describe = |checks: &Vec<Check>| {
         columns(checks.iter().flat_map(|check| {
             let fix = check.fix.as_ref().map(|fix| [String::new(), String::new(), format!("Fix: {fix}")]);
             [[word(check.grade), check.name.clone(), check.finding.clone()]].into_iter().chain(fix)
         }))
     };
-    let checks =
-        client.show(client.post(&["doctor"]), describe).await.context("check BULLHOOK_URL and BULLHOOK_API_KEY")?;
+    say(if client.wants_json { serde_json::to_string(&checks)? } else { describe(&checks) })?;
     ensure!(checks.iter().all(|check| check.grade != Grade::Fail), "a check failed");
     Ok(())
 }

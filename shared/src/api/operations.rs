@@ -37,8 +37,8 @@ async fn get_metrics(api: State, _: Operator) -> Result<Response> {
 
 /// Checks Redis, the keys, the broker and the drain, and says how to fix what is wrong.
 #[utoipa::path(post, path = "/v1/doctor", tag = "operations", responses((status = 200, description = "The checks", body = Vec<Check>)))]
-async fn run_checks(api: State, _: Operator) -> Json<Vec<Check>> {
-    Json(api.app.monitor.checks(&api.app.jobs, &api.app.schedules).await)
+async fn run_checks(api: State, _: Operator, Deadline(deadline): Deadline) -> Json<Vec<Check>> {
+    Json(api.app.monitor.checks(&api.app.jobs, &api.app.schedules, deadline).await)
 }
 
 /// Encrypts stored data again under the first key. Call it until it is `done`.

@@ -1,7 +1,7 @@
 //! The broker's messages: wake-ups, spilled requests, and those that producers put there themselves.
 
 use futures::future::join_all;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::App;
@@ -25,7 +25,8 @@ pub(crate) enum Receipt {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Content<'a> {
-    Wake(IgnoredAny),
+    /// Anything, or `{"probe": ID}` from the doctor.
+    Wake(serde_json::Value),
     #[serde(borrow)]
     Event(NewEvent<'a>),
     Job(NewJob<'a>),
@@ -74,7 +75,12 @@ impl App {
             return Ok(());
         }
         let request = match json::parse(&message.body)? {
-            Content::Wake(_) => return Ok(()),
+            Content::Wake(content) => {
+                if let Some(probe) = content["probe"].as_str() {
+                    self.monitor.answer_probe(probe).await;
+                }
+                return Ok(());
+            }
             Content::Sealed(sealed) => return self.store_spilled(&sealed).await,
             Content::Event(event) => {
                 NewEvent { idempotency_key: or_message_id(event.idempotency_key.clone()), ..event }

@@ -13,7 +13,6 @@ use futures::future::BoxFuture;
 pub(crate) use self::waker::{SOON, Waker};
 use crate::{config::BrokerConfig, error::Result, time::Timestamp};
 
-#[cfg(any(feature = "aws", feature = "gcp"))]
 const WAKE_UP: &str = r#"{"wake":{}}"#;
 
 /// A message as the broker hands it over.
@@ -32,7 +31,11 @@ pub(crate) struct Message {
 
 pub(crate) trait Broker: Send + Sync {
     /// Has the deliver function invoked, after this many whole seconds.
-    fn wake(&self, after: Duration) -> BoxFuture<'_, Result<()>>;
+    fn wake(&self, after: Duration) -> BoxFuture<'_, Result<()>> {
+        self.wake_with(WAKE_UP.into(), after)
+    }
+
+    fn wake_with(&self, body: String, after: Duration) -> BoxFuture<'_, Result<()>>;
 
     fn send(&self, body: String) -> BoxFuture<'_, Result<()>>;
 
@@ -43,6 +46,7 @@ pub(crate) trait Broker: Send + Sync {
     fn bury<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<bool>>;
 
     /// Takes some of the dead-letter queue's messages, which stay hidden until they are deleted or released.
+    /// None only once it is confirmed that there are none: one empty reply does not say so.
     fn take_dead(&self) -> BoxFuture<'_, Result<Vec<Message>>>;
 
     fn delete_dead<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<()>>;

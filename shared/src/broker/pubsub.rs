@@ -9,7 +9,7 @@ use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::{Broker, Message, PubSubMessage, WAKE_UP};
+use super::{Broker, Message, PubSubMessage};
 use crate::{
     config::PubSubConfig,
     error::{Error, Result, with_causes},
@@ -17,6 +17,10 @@ use crate::{
     outbound::platform_client,
     time::Timestamp,
 };
+
+/// A pull may be slow, or come back empty although there are messages. Only this long with none confirms that.
+const SILENCE: Duration = Duration::from_secs(10);
+const PULL_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct PubSub {
     config: PubSubConfig,
@@ -46,6 +50,8 @@ impl PubSub {
                 client.post(format!("https://{host}/{path}")).bearer_auth(token.token)
             }
         };
+        // The caller of a pull has a longer limit of its own.
+        let request = if path.ends_with(":pull") { request.timeout(2 * SILENCE) } else { request };
         let response = request.json(&body).send().await.map_err(unavailable)?;
         if !response.status().is_success() {
             let (status, text) = (response.status(), response.text().await.unwrap_or_default());
@@ -74,10 +80,10 @@ impl PubSub {
 }
 
 impl Broker for PubSub {
-    fn wake(&self, after: Duration) -> BoxFuture<'_, Result<()>> {
+    fn wake_with(&self, body: String, after: Duration) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             if after.is_zero() {
-                return self.publish(&self.config.topic, WAKE_UP.as_bytes(), "wake").await;
+                return self.publish(&self.config.topic, body.as_bytes(), "wake").await;
             }
             let Some(timers) = &self.config.timers else { return Ok(()) };
             let task = json!({ "task": {
@@ -87,7 +93,7 @@ impl Broker for PubSub {
                     "url": timers.deliver_url,
                     "httpMethod": "POST",
                     "headers": { "Content-Type": "application/json" },
-                    "body": STANDARD.encode(WAKE_UP),
+                    "body": STANDARD.encode(body),
                     "oidcToken": { "serviceAccountEmail": timers.account, "audience": timers.deliver_url },
                 },
             }});
@@ -125,16 +131,17 @@ impl Broker for PubSub {
             ack_id: String,
             message: PubSubMessage,
         }
-        Box::pin(async move {
-            // A pull waits for as long as it likes if there is nothing.
-            let pull = self.call::<Pulled>(self.dead_subscription()?, "pull", json!({ "maxMessages": 10 }));
-            let Ok(pulled) = tokio::time::timeout(Duration::from_secs(3), pull).await else { return Ok(Vec::new()) };
-            Ok(pulled?
-                .received_messages
-                .into_iter()
-                .map(|one| Message { receipt: one.ack_id, ..one.message.into() })
-                .collect())
-        })
+        let pull = async move {
+            loop {
+                let pulled: Pulled = self.call(self.dead_subscription()?, "pull", json!({ "maxMessages": 10 })).await?;
+                if !pulled.received_messages.is_empty() {
+                    let convert = |one: Received| Message { receipt: one.ack_id, ..one.message.into() };
+                    return Ok(pulled.received_messages.into_iter().map(convert).collect());
+                }
+                tokio::time::sleep(PULL_PAUSE).await;
+            }
+        };
+        Box::pin(async move { tokio::time::timeout(SILENCE, pull).await.unwrap_or(Ok(Vec::new())) })
     }
 
     fn delete_dead<'a>(&'a self, message: &'a Message) -> BoxFuture<'a, Result<()>> {

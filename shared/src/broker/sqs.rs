@@ -11,11 +11,15 @@ use futures::future::BoxFuture;
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::{Broker, Message, WAKE_UP};
+use super::{Broker, Message};
 use crate::{
     error::{Error, Result, with_causes},
     time::Timestamp,
 };
+
+/// Empty replies in a row, each with a count of zero, that confirm an empty queue.
+const CONFIRMATIONS: u32 = 3;
+const MOST_EMPTY_REPLIES: u32 = 12;
 
 pub(super) struct Sqs {
     url: String,
@@ -50,14 +54,43 @@ impl Sqs {
         request.visibility_timeout(seconds as i32).send().await.map(drop).map_err(unavailable)
     }
 
+    async fn receive_dead(&self) -> Result<Vec<Message>> {
+        // Without a wait, SQS asks only some of its servers and may find nothing.
+        let request = self.client().await.receive_message().queue_url(self.dead_url()?).wait_time_seconds(1);
+        let request = request.max_number_of_messages(10).visibility_timeout(300);
+        let taken = request
+            .message_system_attribute_names(MessageSystemAttributeName::SentTimestamp)
+            .send()
+            .await
+            .map_err(unavailable)?;
+        let convert = |message: aws_sdk_sqs::types::Message| Message {
+            sent: message
+                .attributes()
+                .and_then(|all| all.get(&MessageSystemAttributeName::SentTimestamp)?.parse().ok())
+                .map(Timestamp::from_millis),
+            id: message.message_id,
+            body: message.body.unwrap_or_default().into(),
+            receipt: message.receipt_handle.unwrap_or_default(),
+            deliveries: 0,
+        };
+        Ok(taken.messages.unwrap_or_default().into_iter().map(convert).collect())
+    }
+
+    async fn count(&self, url: &str, counts: &[QueueAttributeName]) -> Result<u64> {
+        let request =
+            self.client().await.get_queue_attributes().queue_url(url).set_attribute_names(Some(counts.into()));
+        let attributes = request.send().await.map_err(unavailable)?.attributes.unwrap_or_default();
+        Ok(attributes.values().filter_map(|count| count.parse::<u64>().ok()).sum())
+    }
+
     fn dead_url(&self) -> Result<&str> {
         self.dead_url.as_deref().ok_or_else(|| Error::invalid("broker", "BULLHOOK_SQS_DEAD_URL is not set"))
     }
 }
 
 impl Broker for Sqs {
-    fn wake(&self, after: Duration) -> BoxFuture<'_, Result<()>> {
-        Box::pin(self.send_to(&self.url, WAKE_UP, after))
+    fn wake_with(&self, body: String, after: Duration) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self.send_to(&self.url, body, after))
     }
 
     fn send(&self, body: String) -> BoxFuture<'_, Result<()>> {
@@ -77,25 +110,19 @@ impl Broker for Sqs {
 
     fn take_dead(&self) -> BoxFuture<'_, Result<Vec<Message>>> {
         Box::pin(async move {
-            // Without a wait, SQS asks only some of its servers and may find nothing.
-            let request = self.client().await.receive_message().queue_url(self.dead_url()?).wait_time_seconds(1);
-            let request = request.max_number_of_messages(10).visibility_timeout(300);
-            let taken = request
-                .message_system_attribute_names(MessageSystemAttributeName::SentTimestamp)
-                .send()
-                .await
-                .map_err(unavailable)?;
-            let convert = |message: aws_sdk_sqs::types::Message| Message {
-                sent: message
-                    .attributes()
-                    .and_then(|all| all.get(&MessageSystemAttributeName::SentTimestamp)?.parse().ok())
-                    .map(Timestamp::from_millis),
-                id: message.message_id,
-                body: message.body.unwrap_or_default().into(),
-                receipt: message.receipt_handle.unwrap_or_default(),
-                deliveries: 0,
-            };
-            Ok(taken.messages.unwrap_or_default().into_iter().map(convert).collect())
+            let mut confirmations = 0;
+            for _ in 0..MOST_EMPTY_REPLIES {
+                let messages = self.receive_dead().await?;
+                if !messages.is_empty() {
+                    return Ok(messages);
+                }
+                let waiting = self.count(self.dead_url()?, &[QueueAttributeName::ApproximateNumberOfMessages]).await?;
+                confirmations = if waiting == 0 { confirmations + 1 } else { 0 };
+                if confirmations == CONFIRMATIONS {
+                    return Ok(Vec::new());
+                }
+            }
+            Err(Error::Unavailable("SQS counts dead letters that it does not hand over: try again in a minute".into()))
         })
     }
 
@@ -120,10 +147,7 @@ impl Broker for Sqs {
                     QueueAttributeName::ApproximateNumberOfMessages,
                     QueueAttributeName::ApproximateNumberOfMessagesNotVisible,
                 ];
-                let request =
-                    self.client().await.get_queue_attributes().queue_url(url).set_attribute_names(Some(counts.into()));
-                let attributes = request.send().await.map_err(unavailable)?.attributes.unwrap_or_default();
-                count += attributes.values().filter_map(|count| count.parse::<u64>().ok()).sum::<u64>();
+                count += self.count(url, &counts).await?;
             }
             Ok(Some(count))
         })

@@ -18,9 +18,9 @@ use rustls::{
 pub(crate) fn trusting(listed: &[u8], others: Vec<CertificateDer<'static>>) -> Arc<ClientConfig> {
     let provider = crypto::aws_lc_rs::default_provider();
     let listed: Vec<_> = CertificateDer::pem_slice_iter(listed).flatten().collect();
-    let mut roots = RootCertStore::empty();
+    let (mut roots, is_private) = (RootCertStore::empty(), others.is_empty());
     roots.add_parsable_certificates(others.into_iter().chain(listed.clone()));
-    let trust = Trust { roots, listed, algorithms: provider.signature_verification_algorithms };
+    let trust = Trust { roots, listed, is_private, algorithms: provider.signature_verification_algorithms };
     let builder = ClientConfig::builder_with_provider(provider.into());
     let builder = builder.with_safe_default_protocol_versions().expect("the default provider has them");
     Arc::new(builder.dangerous().with_custom_certificate_verifier(Arc::new(trust)).with_no_client_auth())
@@ -32,6 +32,8 @@ pub(crate) fn trusting(listed: &[u8], others: Vec<CertificateDer<'static>>) -> A
 struct Trust {
     roots: RootCertStore,
     listed: Vec<CertificateDer<'static>>,
+    /// No public authority is trusted.
+    is_private: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -53,6 +55,9 @@ impl ServerCertVerifier for Trust {
         }
         match verify_server_name(&certificate, host) {
             Err(Error::InvalidCertificate(flaw)) if is_listed && names_no_host(&flaw) => {}
+            // Memorystore is reported to put its address nowhere else.
+            Err(Error::InvalidCertificate(flaw))
+                if self.is_private && names_no_host(&flaw) && has_address_as_common_name(presented, host) => {}
             verified => verified?,
         }
         Ok(ServerCertVerified::assertion())
@@ -92,6 +97,17 @@ fn lacks_issuer(flaw: &Flaw) -> bool {
 
 fn names_no_host(flaw: &Flaw) -> bool {
     matches!(flaw, Flaw::NotValidForNameContext { presented, .. } if presented.is_empty())
+}
+
+fn has_address_as_common_name(certificate: &CertificateDer<'_>, host: &ServerName<'_>) -> bool {
+    let (ServerName::IpAddress(_), Ok(certificate)) = (host, webpki::EndEntityCert::try_from(certificate)) else {
+        return false;
+    };
+    // In DER: the attribute 2.5.4.3, then a UTF8String or a PrintableString with its length.
+    let address = host.to_str();
+    let attributes =
+        [0x0c, 0x13].map(|tag| [&[6, 3, 0x55, 4, 3, tag, address.len() as u8], address.as_bytes()].concat());
+    attributes.iter().any(|wanted| certificate.subject().windows(wanted.len()).any(|part| part == wanted))
 }
 
 /// `ca_setting` is where the operator would list a private authority.

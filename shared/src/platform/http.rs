@@ -45,7 +45,8 @@ pub(super) fn router(app: &Arc<App>, function: Function) -> Router {
         let config = &app.backend.config;
         let invokers = config.invokers.clone().map(|invokers| (Verifier::new(invokers.issuer), invokers.accounts));
         let private = Private { app: app.clone(), keys: KeyDigests::new(config), invokers, function };
-        with_problem_fallbacks(health().route("/", post(invoke).with_state(Arc::new(private))))
+        let routes = Router::new().route("/", post(invoke)).route("/ready", get(ready));
+        with_problem_fallbacks(health().merge(routes.with_state(Arc::new(private))))
     };
     // Cloud Run takes the CPU away once a request is answered.
     let is_throttled = app.backend.config.host == Host::CloudRun;
@@ -92,6 +93,11 @@ async fn flush_logs(request: Request, next: Next) -> Response {
     let response = next.run(request).await;
     telemetry::flush();
     response
+}
+
+/// For a start-up probe: a new Cloud Run instance may be without its network for a while.
+async fn ready(State(private): State<Arc<Private>>) -> Result<StatusCode> {
+    private.app.backend.store.session().await.map(|_| StatusCode::OK)
 }
 
 async fn invoke(State(private): State<Arc<Private>>, request: Request) -> Result<Response> {

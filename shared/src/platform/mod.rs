@@ -1,5 +1,6 @@
 //! Wires an [`App`] to what invokes it: Lambda's runtime where there is one, and HTTP anywhere else.
 
+mod bundle;
 #[cfg(feature = "aws")]
 mod gateway;
 mod http;
@@ -85,6 +86,7 @@ pub fn main<E: Display>(program: impl Future<Output = Result<(), E>>) -> ExitCod
 
 /// Checks the settings, starts the log and makes the app.
 pub async fn start(settings: Settings, processors: Processors) -> Result<Arc<App>> {
+    let settings = bundle::unpack(settings)?;
     #[cfg(feature = "aws")]
     let settings = Box::pin(secrets::resolve(settings)).await?;
     let config = Config::new(&settings)?;

@@ -110,4 +110,5 @@ keys! {
     tenant_erased = "tenant:" id ":erased";
     shift_load = "shifts:" id ":load";
     cache = "cache:" id "";
+    probe = "probe:" id "";
 }

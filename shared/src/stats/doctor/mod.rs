@@ -1,9 +1,11 @@
 //! Checks of how a deployment is set up, each with its fix.
 
-use std::time::Duration;
+mod broker;
+mod commands;
 
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::{Monitor, RedisFacts, Stats};
@@ -61,7 +63,7 @@ impl Check {
 }
 
 impl Monitor {
-    pub async fn checks(&self, jobs: &Jobs, schedules: &Schedules) -> Vec<Check> {
+    pub async fn checks(&self, jobs: &Jobs, schedules: &Schedules, deadline: Instant) -> Vec<Check> {
         if let Ok(true) = self.backend.store.needs_migration().await {
             let fix = "take a snapshot of Redis, since there is no way back; the first other request or drain then upgrades it";
             return vec![
@@ -69,7 +71,7 @@ impl Monitor {
                 self.check_keys(),
             ];
         }
-        let (stats, broker) = tokio::join!(self.stats(), self.check_broker());
+        let (stats, commands, broker) = tokio::join!(self.stats(), self.check_commands(), self.check_broker(deadline));
         let mut checks = match &stats {
             Ok(stats) => check_redis(&stats.redis, &self.contents(&stats.redis).await),
             // An eviction policy, a format or a key that is refused comes with its own fix.
@@ -77,7 +79,7 @@ impl Monitor {
                 "do as that says; if it cannot connect, check REDIS_URL, the password and the network between the two",
             )],
         };
-        checks.extend([self.check_keys(), broker]);
+        checks.extend(commands.into_iter().chain([self.check_keys(), broker]));
         if let Ok(stats) = &stats {
             checks.extend([check_drain(stats), self.check_processors(stats, schedules).await]);
             match jobs.report_existing().await {
@@ -136,21 +138,6 @@ impl Monitor {
         )
         .warn_if(is_shared, "one key serves twice: make each its own with `openssl rand -hex 32`")
         .warn_if(encryption.len() > 1, "finish the rotation: run `bullhook rekey`, then remove the old keys")
-    }
-
-    /// A wake-up is harmless, and needs the same permission as a request that Redis could not take.
-    async fn check_broker(&self) -> Check {
-        let Some(broker) = &self.backend.broker else {
-            return Check::new(
-                "broker",
-                "none, so a resident worker or the drain does the work, and a Redis outage means 503",
-            );
-        };
-        match broker.wake(Duration::ZERO).await {
-            Ok(()) => Check::new("broker", "it took a wake-up"),
-            Err(cause) => Check::new("broker", cause)
-                .fail("check BULLHOOK_SQS_URL or BULLHOOK_PUBSUB_TOPIC, and that the function may send to it"),
-        }
     }
 }
 
