@@ -3,8 +3,9 @@
 FROM rust:1.100-bookworm AS build
 WORKDIR /bullhook
 COPY . .
-RUN RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target x86_64-unknown-linux-gnu \
-  --no-default-features --features gcp \
+# Linked statically, the getrandom crate would not find the system call, and would need /dev/urandom.
+RUN RUSTFLAGS='-C target-feature=+crt-static --cfg getrandom_backend="linux_getrandom"' \
+  cargo build --release --locked --target x86_64-unknown-linux-gnu --no-default-features --features gcp \
   --package bullhook-enqueue --package bullhook-drain --package bullhook-deliver --package bullhook-replay
 
 FROM scratch

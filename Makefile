@@ -2,7 +2,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export SAM_CLI_TELEMETRY := 0
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: dev kitchen test tools lint lambda templates bench chaos upgrade compare redis npm
+.PHONY: dev kitchen test tools lint lambda templates deploys image bench chaos upgrade compare redis npm
 
 ## Run Bullhook here, with a private Redis and a demo receiver.
 dev: redis
@@ -31,7 +31,7 @@ lint: npm
 	node node_modules/typescript-7/bin/tsc
 	ruff check examples
 	mypy --strict --python-executable .tools/python/bin/python examples/receivers/verify.py
-	shellcheck scripts/*.sh .ci/run
+	shellcheck scripts/*.sh .ci/run tests/fixtures/builder/cargo
 
 ## Build the four functions for Lambda, into .aws-sam/build.
 lambda:
@@ -39,6 +39,15 @@ lambda:
 
 templates:
 	scripts/check-templates.sh
+
+## Rehearse the deploys on emulators: the SAM CLI and the AWS module on moto, and Google's plan on the Pub/Sub emulator.
+deploys: redis
+	cargo test --workspace --test system -- --ignored deploy:: --skip deploy::image
+
+## Follow the Dockerfile without Docker, and run the four functions in what its last stage holds. Linux only.
+image: redis
+	scripts/build-image-root.sh
+	cargo test --workspace --test system -- --ignored deploy::image
 
 ## Measure. ONLY="single redis" picks measures by the start of their names. Those on Lambda need `make tools lambda`.
 bench: redis npm

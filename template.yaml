@@ -55,9 +55,10 @@ Parameters:
     Default: 5
     Description: Alert when no drain has run for this long. Keep it above the schedule's interval.
   MaxShifts:
-    Type: Number
-    Default: 4
-    AllowedValues: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 24, 32, 48, 64]
+    Type: String
+    Default: "4"
+    AllowedPattern: "[1-9]|1[0-6]|24|32|48|64"
+    ConstraintDescription: must be 1 to 16, 24, 32, 48 or 64
     Description: How far a backlog may scale out.
   LogRetentionDays:
     Type: Number

@@ -15,7 +15,7 @@ pub struct Moto {
     pub client: MotoClient,
     pub queue: String,
     pub dead_queue: String,
-    port: u16,
+    pub port: u16,
     _process: Process,
 }
 
@@ -26,7 +26,9 @@ impl Moto {
     /// Nothing if the tools are not installed.
     pub async fn start() -> Option<Self> {
         let (program, port) = (optional_tool(".tools/bin/moto_server")?, free_port());
-        let mut process = Process::spawn(Process::command(program).args(["-H", "127.0.0.1", "-p", &port.to_string()]));
+        let mut command = Process::command(program);
+        command.env("MOTO_IAM_LOAD_MANAGED_POLICIES", "true");
+        let mut process = Process::spawn(command.args(["-H", "127.0.0.1", "-p", &port.to_string()]));
         process.printed("Running on").await;
         let client = MotoClient(Api::at(format!("http://127.0.0.1:{port}")).with_key(""));
         let create = async |name: &str| {
@@ -83,24 +85,29 @@ impl MotoClient {
         self.call("sqs", &format!("AmazonSQS.{action}"), input).await
     }
 
+    pub async fn cloudformation(&self, action: &str, input: &[(&str, &str)]) {
+        Answer::to(self.request("cloudformation").query(&[("Action", action)]).query(input)).await.expect(200);
+    }
+
     pub async fn call(&self, service: &str, target: &str, input: Value) -> Value {
-        let request = self
-            .0
-            .request(Method::POST, "/")
-            .header("x-amz-target", target)
-            .header("content-type", "application/x-amz-json-1.0");
+        let request =
+            self.request(service).header("x-amz-target", target).header("content-type", "application/x-amz-json-1.0");
+        Answer::to(request.body(input.to_string())).await.expect(200)
+    }
+
+    fn request(&self, service: &str) -> reqwest::RequestBuilder {
         let credentials = format!(
             "AWS4-HMAC-SHA256 Credential=testing/20270101/us-east-1/{service}/aws4_request, SignedHeaders=host, Signature=0"
         );
-        Answer::to(request.header("authorization", credentials).body(input.to_string())).await.expect(200)
+        self.0.request(Method::POST, "/").header("authorization", credentials)
     }
 }
 
 /// One instance of a function.
 pub struct Lambda {
     pub process: Process,
-    /// Each SQS call that it has made: the action, and `queue` or `dead`.
-    pub calls: Arc<Mutex<BTreeSet<(String, &'static str)>>>,
+    /// Each call that it has made to AWS: the action, and the queue's URL or the secret's ARN.
+    pub calls: Arc<Mutex<BTreeSet<(String, String)>>>,
     /// The emulator crashes if invocations overlap.
     api: tokio::sync::Mutex<Api>,
     _to_moto: Proxy,
@@ -116,14 +123,16 @@ impl Lambda {
         let (noted, mut action) = (calls.clone(), String::new());
         to_moto.now_with(move |bytes, is_reply| {
             let text = String::from_utf8_lossy(&bytes[..bytes.len().min(4096)]);
-            if let Some((_, rest)) = text.split_once("AmazonSQS.") {
-                action = format!("sqs:{}", rest.split('\r').next().unwrap());
+            let after = |start: &str, end| Some(text.split_once(start)?.1.split(end).next()?.to_owned());
+            for (target, service) in [("AmazonSQS.", "sqs"), ("x-amz-target: secretsmanager.", "secretsmanager")] {
+                if let Some(name) = after(target, '\r') {
+                    action = format!("{service}:{name}");
+                }
             }
-            if let Some((_, url)) = text.split_once(r#""QueueUrl":""#).filter(|_| !is_reply) {
-                noted.lock().insert((
-                    action.clone(),
-                    if url.split('"').next().unwrap().ends_with("dead") { "dead" } else { "queue" },
-                ));
+            if let Some(resource) =
+                after(r#""QueueUrl":""#, '"').or(after(r#""SecretId":""#, '"')).filter(|_| !is_reply)
+            {
+                noted.lock().insert((action.clone(), resource));
             }
             Action::Pass
         });

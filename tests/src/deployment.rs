@@ -53,6 +53,11 @@ impl Settings {
         Self(settings.map(|(name, value)| (name.into(), value.into())).into())
     }
 
+    /// These and no others.
+    pub fn only(settings: BTreeMap<String, String>) -> Self {
+        Self(settings)
+    }
+
     pub fn with(&self, name: &str, value: impl ToString) -> Self {
         let mut settings = self.clone();
         settings.0.insert(name.into(), value.to_string());

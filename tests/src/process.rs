@@ -64,9 +64,13 @@ impl Process {
     }
 
     pub fn spawn(command: &mut Command) -> Self {
+        Self::spawn_reading(command, Stdio::null())
+    }
+
+    pub fn spawn_reading(command: &mut Command, input: Stdio) -> Self {
         let output = NamedTempFile::new().unwrap();
         let appender = || fs::File::options().append(true).open(output.path()).unwrap();
-        command.stdin(Stdio::null()).stdout(appender()).stderr(appender()).process_group(0);
+        command.stdin(input).stdout(appender()).stderr(appender()).process_group(0);
         let child = command.spawn().unwrap_or_else(|cause| panic!("cannot start {:?}: {cause}", command.get_program()));
         Self { child, output }
     }

@@ -9,7 +9,8 @@ use crate::{templates, text};
 
 /// Every SQS call that a function made is one that both templates allow it.
 fn assert_permitted(name: &str, instances: &[&Arc<Lambda>]) {
-    for (action, queue) in instances.iter().flat_map(|instance| instance.calls.lock().clone()) {
+    for (action, url) in instances.iter().flat_map(|instance| instance.calls.lock().clone()) {
+        let queue = if url.ends_with("dead") { "dead" } else { "queue" };
         for (template, allowed) in templates::sqs_grants(name, queue) {
             assert!(allowed.contains(&action), "{template} does not let {name} call {action} on the {queue}");
         }

@@ -10,7 +10,7 @@ use crate::text;
 
 const ACCOUNT: &str = "invoker@test.iam.gserviceaccount.com";
 
-async fn pubsub_emulator() -> Option<(Process, Api)> {
+pub async fn pubsub_emulator(project: &str) -> Option<(Process, Api)> {
     let installed = Process::run(Process::command("sh").args(["-c", "dpkg -L google-cloud-cli-pubsub-emulator"]))
         .await
         .unwrap_or_default();
@@ -21,12 +21,12 @@ async fn pubsub_emulator() -> Option<(Process, Api)> {
     let port = free_port();
     let mut process = Process::spawn(Process::command(launcher).args(["--host=127.0.0.1", &format!("--port={port}")]));
     process.printed("Server started").await;
-    Some((process, Api::at(format!("http://127.0.0.1:{port}/v1/projects/test")).with_key("")))
+    Some((process, Api::at(format!("http://127.0.0.1:{port}/v1/projects/{project}")).with_key("")))
 }
 
 #[tokio::test]
 async fn pubsub_wakes_shifts_holds_requests_through_an_outage_and_keeps_dead_ones() {
-    let Some((_emulator, pubsub)) = pubsub_emulator().await else { return };
+    let Some((_emulator, pubsub)) = pubsub_emulator("test").await else { return };
     let mut deployment = Deployment::on(Redis::with("appendonly yes\nappendfsync always").await)
         .set("PUBSUB_EMULATOR_HOST", pubsub.url.split('/').nth(2).unwrap())
         .set("BULLHOOK_PUBSUB_TOPIC", "projects/test/topics/main")

@@ -8,16 +8,25 @@ use serde_json::Value;
 const TEMPLATES: [&str; 3] = ["template.yaml", "infra/aws", "infra/gcp"];
 
 /// A file, or all the files under a folder.
-fn read(path: impl AsRef<Path>) -> String {
+pub fn read(path: impl AsRef<Path>) -> String {
     let path = workspace().join(path);
     match std::fs::read_dir(&path) {
         Ok(entries) => entries
             .flatten()
-            .filter(|entry| entry.file_name() != ".terraform")
+            .filter(|entry| entry.file_name() != ".terraform" && !entry.path().ends_with("tests"))
             .map(|entry| read(entry.path()))
             .collect(),
         Err(_) => String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned(),
     }
+}
+
+/// Outputs name the command's own settings.
+fn without_outputs(template: &str) -> String {
+    let text = read(template);
+    text.lines()
+        .filter(|line| !line.contains("BULLHOOK_URL=") && !line.contains("BULLHOOK_API_KEY=$("))
+        .flat_map(|line| [line, "\n"])
+        .collect()
 }
 
 fn words(text: &str, starts: &[&str]) -> BTreeSet<String> {
@@ -30,7 +39,7 @@ fn settings_in(text: &str) -> BTreeSet<String> {
 }
 
 /// What stands between each `start` and the next `end`.
-fn between<'a>(text: &'a str, start: &str, end: &str) -> Vec<&'a str> {
+pub fn between<'a>(text: &'a str, start: &str, end: &str) -> Vec<&'a str> {
     text.split(start).skip(1).map(|rest| rest.split(end).next().unwrap()).collect()
 }
 
@@ -81,7 +90,7 @@ pub fn metrics_in_prometheus_rules() -> BTreeSet<String> {
 fn every_setting_in_a_template_is_read_by_the_code_and_every_one_read_is_documented() {
     let known = settings_in(&(read("shared/src/config") + &read("shared/src/platform")));
     for template in TEMPLATES {
-        let used = settings_in(&read(template));
+        let used = settings_in(&without_outputs(template));
         assert!(used.len() > 8 && used.is_subset(&known), "{template}: {:?}", used.difference(&known));
     }
     let documented = settings_in(&read("docs/settings.md"));
@@ -89,8 +98,37 @@ fn every_setting_in_a_template_is_read_by_the_code_and_every_one_read_is_documen
 }
 
 #[test]
-fn sam_gives_every_function_its_settings_and_no_plain_key() {
+fn every_cloud_setting_that_the_code_reads_is_passed_by_its_clouds_templates() {
+    let mut needed = settings_in(&(read("shared/src/config/cloud.rs") + &read("shared/src/platform/secrets.rs")));
+    // The users' own sign-in goes with their other settings, and Google is the issuer by default.
+    needed.retain(|name| !name.starts_with("BULLHOOK_OIDC") && name != "BULLHOOK_INVOKER_ISSUER");
+    let (aws, google): (BTreeSet<_>, BTreeSet<_>) =
+        needed.into_iter().partition(|name| name.contains("_SQS_") || name.ends_with("_SECRET"));
+    for (template, needed) in [("template.yaml", &aws), ("infra/aws", &aws), ("infra/gcp", &google)] {
+        let passed = settings_in(&read(template));
+        assert!(needed.len() > 6 && needed.is_subset(&passed), "{template}: {:?}", needed.difference(&passed));
+    }
+}
+
+#[test]
+fn sam_fixes_no_name_that_a_second_stack_needs_and_orders_what_would_fail() {
     let sam = read("template.yaml");
+    let resource = |name| between(&sam, &format!("\n  {name}:\n"), "\n\n")[0];
+    assert!(resource("DrainFunction").contains("OmitName: true"));
+    assert!(between(&sam, "\n      Name: ", "\n").iter().all(|name| name.contains("${AWS::StackName}")));
+    assert!(resource("DrainSilentAlarm").contains("DependsOn: DrainFunctionTick"));
+    for guarded in ["Cache", "EncryptionKey", "ReadSharedSecrets"] {
+        assert!(between(resource(guarded), "DependsOn: ", "\n")[0].contains("RestoreParametersCannotChange"));
+    }
+    let caps = between(&sam, "ByMaxShifts: {", "}")[0].split(',').map(|entry| entry.split_once(':').unwrap());
+    for (shifts, cap) in caps {
+        assert_eq!(shifts.trim().trim_matches('"').parse::<u32>().unwrap() + 2, cap.trim().parse::<u32>().unwrap());
+    }
+}
+
+#[test]
+fn sam_gives_every_function_its_settings_and_no_plain_key() {
+    let sam = without_outputs("template.yaml");
     let shared = settings_in(between(&sam, "\nGlobals:", "\nResources:")[0]);
     for needed in [
         "REDIS_URL",

@@ -4,7 +4,7 @@ mock_provider "google" {
   mock_data "google_project" { defaults = { number = "123" } }
   mock_resource "google_compute_address" { defaults = { address = "192.0.2.1" } }
   mock_resource "google_compute_global_address" { defaults = { address = "192.0.2.2" } }
-  mock_resource "google_cloud_tasks_queue" { defaults = { id = "projects/my-project/locations/us-central1/queues/timers" } }
+  mock_resource "google_cloud_tasks_queue" { defaults = { id = "projects/my-project/locations/us-central1/queues/bullhook-timers-a1b2c3" } }
   mock_resource "google_service_account" {
     defaults = {
       name   = "projects/my-project/serviceAccounts/mocked@my-project.iam.gserviceaccount.com"
@@ -31,6 +31,36 @@ override_resource {
   target          = google_pubsub_subscription.dead
   override_during = plan
   values          = { id = "projects/my-project/subscriptions/bullhook-dead" }
+}
+
+override_resource {
+  target          = google_service_account.function["enqueue"]
+  override_during = plan
+  values          = { member = "serviceAccount:bullhook-enqueue@my-project.iam.gserviceaccount.com" }
+}
+
+override_resource {
+  target          = google_service_account.function["drain"]
+  override_during = plan
+  values          = { member = "serviceAccount:bullhook-drain@my-project.iam.gserviceaccount.com" }
+}
+
+override_resource {
+  target          = google_service_account.function["deliver"]
+  override_during = plan
+  values          = { member = "serviceAccount:bullhook-deliver@my-project.iam.gserviceaccount.com" }
+}
+
+override_resource {
+  target          = google_service_account.function["replay"]
+  override_during = plan
+  values          = { member = "serviceAccount:bullhook-replay@my-project.iam.gserviceaccount.com" }
+}
+
+override_resource {
+  target          = random_id.timers
+  override_during = plan
+  values          = { hex = "a1b2c3" }
 }
 
 variables {
