@@ -37,6 +37,27 @@ async fn a_redrive_outlasts_empty_replies_from_sqs() {
 }
 
 #[tokio::test]
+async fn the_old_keys_can_go_only_once_sqs_has_stayed_empty() {
+    let counting = |count: u8| {
+        let answer = json!({ "Attributes": { "ApproximateNumberOfMessages": count.to_string() } }).to_string();
+        Receiver::with(move |_| Reply::status(200).body(answer.clone()))
+    };
+    let (deployment, empty, holding) = (Deployment::new().await, counting(0), counting(1));
+    let can_go = async |sqs: &Receiver| {
+        let settings =
+            deployment.with("AWS_ENDPOINT_URL", &sqs.url).with("BULLHOOK_SQS_URL", format!("{}/1/queue", sqs.url));
+        settings.function("enqueue").await.post("/v1/rekey", "").await.expect(200)["old_keys_can_go"] == true
+    };
+    assert!(!can_go(&empty).await && !can_go(&empty).await);
+    let noted: String = deployment.redis.query(("HGET", "{bullhook}:upkeep", "broker empty")).await;
+    let (key, micros) = noted.split_once(' ').unwrap();
+    let backdated = format!("{key} {}", micros.parse::<i64>().unwrap() - 180_000_000);
+    deployment.redis.query::<()>(("HSET", "{bullhook}:upkeep", "broker empty", backdated)).await;
+    assert!(can_go(&empty).await);
+    assert!(!can_go(&holding).await && !can_go(&empty).await);
+}
+
+#[tokio::test]
 async fn a_redrive_outlasts_an_empty_pull_and_a_slow_one() {
     let pulls = AtomicUsize::new(0);
     let pubsub = Receiver::with(move |request| {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{cli::Cli, column, servers::exercise, text};
 
-async fn check(api: &Api, name: &str) -> Value {
+pub async fn check(api: &Api, name: &str) -> Value {
     let checks = api.post("/v1/doctor", "").await.expect(200);
     checks.as_array().unwrap().iter().find(|check| check["name"] == name).unwrap().clone()
 }

@@ -116,6 +116,16 @@ async fn any_name_can_be_given_through_any_gateway_and_an_ambiguous_path_is_refu
     }
 }
 
+/// For a cluster, where the search must go to the node that has the keys.
+pub async fn assert_lookalike_is_found(settings: &rig::Settings) {
+    let Some(moto) = Moto::start().await else { return };
+    let lambda = Lambda::start("enqueue", settings, &moto, 29).await;
+    assert_eq!(Gateway::HttpApi.call(&lambda, "POST", "/v1/tenant/tokens", "a?b", "").await.0, 201);
+    for _ in 0..10 {
+        assert_eq!(Gateway::HttpApi.call(&lambda, "DELETE", "/v1/tenants/{id}", "a?b", "").await.0, 400);
+    }
+}
+
 #[tokio::test]
 async fn the_command_names_a_tenant_in_the_query() {
     let ((deployment, api), receiver) = (serving().await, Receiver::ok());

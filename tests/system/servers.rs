@@ -25,6 +25,7 @@ pub async fn exercise(settings: &Settings) {
     api.put("/v1/schedules/s", json!({ "every": "1h", "processor": "log" })).await.expect(200);
     api.post("/v1/tenants/default/tokens", "").await.expect(201);
     api.get("/metrics").await.expect(200);
+    assert_eq!(crate::doctor::check(&api, "commands").await["grade"], "ok");
     assert_eq!(api.post("/v1/rekey", "").await.expect(200)["old_keys_can_go"], true);
     api.delete("/v1/tenants/default").await.expect(204);
     assert_eq!(api.list("/v1/events?").await.len(), 0);
@@ -149,6 +150,7 @@ async fn sentinel_with_a_failover_under_load() {
     let settings =
         Settings::new(&format!("redis+sentinel://127.0.0.1:{},127.0.0.1:{}/main", free_port(), sentinel.port));
     exercise(&settings.with("BULLHOOK_NAMESPACE", "other")).await;
+    crate::names::assert_lookalike_is_found(&settings.with("BULLHOOK_NAMESPACE", "names")).await;
     let replicated = until("the endpoint", async || replica.query(("EXISTS", "{bullhook}:endpoints")).await);
     let fail_with_the_replica_behind = async {
         replica.query::<()>(("REPLICAOF", "127.0.0.1", free_port())).await;
@@ -196,6 +198,7 @@ async fn a_cluster_with_a_failover_under_load() {
     let hosts: Vec<_> = nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
     let settings = Settings::new(&format!("redis+cluster://{}", hosts.join(",")));
     exercise(&settings.with("BULLHOOK_NAMESPACE", "other")).await;
+    crate::names::assert_lookalike_is_found(&settings.with("BULLHOOK_NAMESPACE", "names")).await;
     let replicated = until("the endpoint", async || replica.keys().await.contains(&"{bullhook}:endpoints".into()));
     survives("cluster", &*settings.serve().await, replicated, async { nodes[0].process.kill() }).await;
 }

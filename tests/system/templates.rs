@@ -31,7 +31,9 @@ fn without_outputs(template: &str) -> String {
 
 fn words(text: &str, starts: &[&str]) -> BTreeSet<String> {
     let all = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    all.filter(|word| starts.iter().any(|start| word.starts_with(start))).map(Into::into).collect()
+    all.filter(|word| starts.iter().any(|start| word.starts_with(start)) && !word.ends_with('_'))
+        .map(Into::into)
+        .collect()
 }
 
 fn settings_in(text: &str) -> BTreeSet<String> {

@@ -82,10 +82,14 @@ pub async fn rekey(client: &Client) -> Result<()> {
     let rekeyed = loop {
         let step = client.fetch::<Rekeyed>(client.post(&["rekey"])).await.context("run this again to go on")?;
         reencrypted += step.reencrypted;
-        if step.done {
+        if !step.done {
+            eprintln!("{reencrypted} values so far");
+        } else if step.broker_messages == Some(0) && !step.old_keys_can_go {
+            eprintln!("The broker seems empty; its count must stay at zero for three minutes");
+            tokio::time::sleep(Duration::from_secs(20)).await;
+        } else {
             break Rekeyed { reencrypted, ..step };
         }
-        eprintln!("{reencrypted} values so far");
     };
     let verdict = if rekeyed.old_keys_can_go { " The old keys can go." } else { "" };
     say(if client.wants_json {

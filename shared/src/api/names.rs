@@ -92,6 +92,7 @@ struct Name {
 impl Name {
     async fn read(parts: &mut Parts) -> Result<Self> {
         #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
         struct Named {
             id: String,
         }
@@ -120,9 +121,6 @@ impl Name {
         }
         if self.text.contains('%') {
             return Err(ambiguous(parts, "its % may or may not have been decoded"));
-        }
-        if parts.uri.query().is_some() {
-            return Err(ambiguous(parts, "its query may be the rest of the name"));
         }
         Ok(Some([&self.text, after_name(parts)].concat()))
     }

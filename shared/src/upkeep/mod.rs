@@ -1,5 +1,6 @@
 //! Finishes what crashes cut short and removes what is no longer wanted, in bounded steps that any process can take up again.
 
+mod broker_empty;
 mod erase;
 mod rekey;
 

@@ -24,7 +24,7 @@ pub struct Rekeyed {
     pub done: bool,
     /// Once it is done: how many messages the broker holds, each of which may need an old key. Null if it cannot say.
     pub broker_messages: Option<u64>,
-    /// A whole pass found nothing under an old key, and the broker is empty.
+    /// A whole pass found nothing under an old key, and the broker has been empty at every call for three minutes.
     pub old_keys_can_go: bool,
 }
 
@@ -93,7 +93,8 @@ impl Upkeep {
             Some(broker) => broker.backlog().await?,
             None => Some(0),
         };
-        Ok(Rekeyed { reencrypted, done: true, broker_messages, old_keys_can_go: broker_messages == Some(0) })
+        let old_keys_can_go = broker.is_none() || self.has_broker_stayed_empty(&key_ids[0], broker_messages).await?;
+        Ok(Rekeyed { reencrypted, done: true, broker_messages, old_keys_can_go })
     }
 
     async fn sealed_values(&self, pass: &Pass) -> Result<Page<Sealed>> {
