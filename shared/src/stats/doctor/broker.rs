@@ -18,10 +18,17 @@ impl Monitor {
                 "none, so a resident worker or the drain does the work, and a Redis outage means 503",
             );
         };
+        let (refused, lost) = fixes(config);
+        if self.backend.store.session().await.is_err() {
+            return match broker.wake(Duration::ZERO).await {
+                Ok(()) => Check::new("broker", "it took a wake-up, which deliver cannot answer without Redis")
+                    .warn_if(true, "fix Redis, and run this again"),
+                Err(cause) => Check::new("broker", cause).fail(refused[0]),
+            };
+        }
         let has_timers = !matches!(config, BrokerConfig::PubSub(config) if config.timers.is_none());
         let timer =
             async { if has_timers { self.probe(&**broker, Duration::from_secs(1), deadline).await } else { Ok(true) } };
-        let (refused, lost) = fixes(config);
         match tokio::join!(self.probe(&**broker, Duration::ZERO, deadline), timer) {
             (Err(cause), _) => Check::new("broker", cause).fail(refused[0]),
             (_, Err(cause)) => Check::new("broker", cause).fail(refused[1]),
