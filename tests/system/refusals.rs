@@ -85,7 +85,8 @@ async fn no_call_ignores_a_parameter_or_a_field() {
     {
         let id = if path.starts_with("/v1/endpoints") { &endpoint } else { "job_06a1b2c3d4e5f6g7h8i9j0k1l0" };
         let path = path.replace("{id}", id);
-        let is_named_in_query = ["/v1/tenant", "/v1/tenant/tokens", "/v1/schedule"].contains(&path.as_str());
+        let is_named_in_query =
+            ["/v1/tenant", "/v1/tenant/tokens", "/v1/schedule", "/v1/schedule/run"].contains(&path.as_str());
         for (query, body) in
             [("?colour=red", ""), (if is_named_in_query { "?id=a" } else { "" }, r#"{"colour":"red"}"#)]
         {

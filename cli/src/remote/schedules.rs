@@ -35,7 +35,7 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
     match options.action.unwrap_or(Action::List) {
         Action::List => list(client).await,
         Action::Run { id } => {
-            let request = client.post(&["schedules", id.as_str(), "run"]);
+            let request = client.post(&["schedule", "run"]).query(&[("id", &id)]);
             client.show(request, |job: &Created| job.id.to_string()).await.map(drop)
         }
     }

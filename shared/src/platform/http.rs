@@ -97,7 +97,8 @@ async fn flush_logs(request: Request, next: Next) -> Response {
 
 /// For a start-up probe: a new Cloud Run instance may be without its network for a while.
 async fn ready(State(private): State<Arc<Private>>) -> Result<StatusCode> {
-    private.app.backend.store.session().await.map(|_| StatusCode::OK)
+    // Unlike any other use of the store, this never migrates it.
+    private.app.backend.store.needs_migration().await.map(|_| StatusCode::OK)
 }
 
 async fn invoke(State(private): State<Arc<Private>>, request: Request) -> Result<Response> {

@@ -14,9 +14,9 @@ const COMMANDS: &str = "\
     PEXPIREAT none 1; GET key; MGET key; SETEX key 60 1; INCR key; INCRBY key 1; \
     HDEL key a; HEXISTS key a; HGET key a; HGETALL key; HINCRBY key a 1; HKEYS key; HLEN key; HMGET key a; HMSET key a 1; \
     HSCAN key 0; HSET key a 1; \
-    BLPOP key 1; LINDEX key 0; LLEN key; LPOP key; LPOS key a; LPUSH key a; LRANGE key 0 0; LREM key 0 a; LSET key 0 a; \
+    BLMPOP 1 1 key LEFT; LINDEX key 0; LLEN key; LPOP key; LPOS key a; LPUSH key a; LRANGE key 0 0; LREM key 0 a; LSET key 0 a; \
     LTRIM key 0 0; RPOP key; RPOPLPUSH key none; RPUSH key a; \
-    SADD key a; SCARD key; SISMEMBER key a; SMEMBERS key; SRANDMEMBER key; SREM key a; SSCAN key 0; \
+    SADD key a; SCARD key; SISMEMBER key a; SMEMBERS key; SPOP key; SRANDMEMBER key; SREM key a; SSCAN key 0; \
     BZPOPMIN key 1; ZADD key 1 a; ZCARD key; ZCOUNT key 0 1; ZINCRBY key 1 a; ZLEXCOUNT key - +; ZMSCORE key a; \
     ZPOPMIN key; ZRANGE key 0 0; ZRANGEBYLEX key - +; ZRANGEBYSCORE key 0 1; ZRANK key a; ZREM key a; \
     ZREMRANGEBYRANK key 0 0; ZREMRANGEBYSCORE key 0 1; ZREVRANGE key 0 0; ZREVRANGEBYSCORE key 1 0; ZSCAN key 0; \
