@@ -11,16 +11,17 @@ use crate::{error::Result, id};
 const COMMANDS: &str = "\
     PING; TIME; INFO server; SCAN 0 COUNT 1; SCRIPT LOAD return; EVALSHA 0000000000000000000000000000000000000000 1 key; \
     DEL none; UNLINK none; EXISTS key; TYPE key; RENAME key key; PTTL key; PERSIST none; EXPIRE none 1; PEXPIRE none 1; \
-    PEXPIREAT none 1; GET key; MGET key; SETEX key 60 1; INCR key; INCRBY key 1; \
+    PEXPIREAT none 1; GET key; MGET key; MSET key 1; SETEX key 60 1; INCR key; \
+    INCRBY key 1; \
     HDEL key a; HEXISTS key a; HGET key a; HGETALL key; HINCRBY key a 1; HKEYS key; HLEN key; HMGET key a; HMSET key a 1; \
-    HSCAN key 0; HSET key a 1; \
-    BLMPOP 1 1 key LEFT; LINDEX key 0; LLEN key; LPOP key; LPOS key a; LPUSH key a; LRANGE key 0 0; LREM key 0 a; LSET key 0 a; \
-    LTRIM key 0 0; RPOP key; RPOPLPUSH key none; RPUSH key a; \
+    HSCAN key 0; HSET key a 1; HSETNX key a 1; \
+    BLMPOP 1 1 key LEFT; LINDEX key 0; LLEN key; LPOP key; LPOS key a; LPUSH key a; LRANGE key 0 0; LREM key 0 a; \
+    LSET key 0 a; LTRIM key 0 0; RPOP key; RPOPLPUSH key none; RPUSH key a; \
     SADD key a; SCARD key; SISMEMBER key a; SMEMBERS key; SPOP key; SRANDMEMBER key; SREM key a; SSCAN key 0; \
     BZPOPMIN key 1; ZADD key 1 a; ZCARD key; ZCOUNT key 0 1; ZINCRBY key 1 a; ZLEXCOUNT key - +; ZMSCORE key a; \
-    ZPOPMIN key; ZRANGE key 0 0; ZRANGEBYLEX key - +; ZRANGEBYSCORE key 0 1; ZRANK key a; ZREM key a; \
-    ZREMRANGEBYRANK key 0 0; ZREMRANGEBYSCORE key 0 1; ZREVRANGE key 0 0; ZREVRANGEBYSCORE key 1 0; ZSCAN key 0; \
-    ZSCORE key a; \
+    ZPOPMIN key; ZRANGE key 0 0; ZRANGEBYLEX key - +; ZRANGEBYSCORE key 0 1; ZRANDMEMBER key; ZRANK key a; \
+    ZREM key a; ZREMRANGEBYRANK key 0 0; ZREMRANGEBYSCORE key 0 1; ZREVRANGE key 0 0; ZREVRANGEBYSCORE key 1 0; \
+    ZSCAN key 0; ZSCORE key a; \
     XADD key * a 1; XDEL key 0-1; XLEN key; XRANGE key - +; XREAD STREAMS key 0; XREVRANGE key + -; XTRIM key MAXLEN 1";
 
 /// Like every script of ours and of BullMQ's, it uses a key that it does not declare, and both codecs.
