@@ -82,10 +82,10 @@ checked_text!(
     "order.paid"
 );
 checked_text!(
-    /// An event type, a prefix such as `order.*`, or `*` for every type.
+    /// An event type, in which `*` stands for any text: `order.*`, `*.created`, or `*` for every type.
     TypePattern,
-    |text| is_word(text) && (text == "*" || !text.strip_suffix(".*").unwrap_or(text).contains('*')),
-    "an event type such as order.paid, a prefix such as order.*, or *",
+    is_word,
+    "1 to 128 ASCII characters without spaces or commas, such as order.paid, order.* or *.created",
     "order.*"
 );
 checked_text!(
@@ -176,10 +176,11 @@ impl TypePattern {
 
     /// `order.*` matches `order.paid` and `order.item.added`, but neither `order` nor `orders.paid`.
     pub(crate) fn matches(&self, event_type: &str) -> bool {
-        match self.0.strip_suffix('*') {
-            Some(prefix) => event_type.starts_with(prefix),
-            None => *self.0 == *event_type,
-        }
+        let Some((start, rest)) = self.0.split_once('*') else { return *self.0 == *event_type };
+        let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+        let between = event_type.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+        // The first place for each part leaves most room for the others, so nothing is tried twice.
+        between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
     }
 }
 
@@ -314,8 +315,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_wildcard_is_a_whole_last_segment() {
-        for wrong in ["order*", "*.paid", "order.*.added", "", "order paid"] {
+    fn a_wildcard_stands_for_any_text() {
+        for (pattern, matched, missed) in [
+            ("*.created", "order.item.created", "order.created.late"),
+            ("orders/*", "orders/paid", "orders"),
+            ("order.*.added", "order.item.added", "order.added"),
+            ("a*b**c*a", "a-b-c-a", "a-c-b-a"),
+            ("order", "order", "order.paid"),
+        ] {
+            let pattern: TypePattern = pattern.parse().unwrap();
+            assert!(pattern.matches(matched) && !pattern.matches(missed), "{pattern}");
+        }
+        for wrong in ["", "order paid", "a,b"] {
             assert!(wrong.parse::<TypePattern>().is_err(), "{wrong}");
         }
     }

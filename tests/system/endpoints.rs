@@ -127,3 +127,40 @@ async fn a_test_event_goes_to_one_endpoint_whatever_it_subscribes_to() {
     assert_eq!(column(&api.event(text(&event["id"])).await["deliveries"], "endpoint_id"), json!([tested]));
     assert_eq!(receiver.got(1).await[0].json(), json!({ "type": "endpoint.test", "endpoint_id": tested }));
 }
+
+#[tokio::test]
+async fn a_wildcard_may_stand_anywhere_in_a_type() {
+    let ((_deployment, api), receiver) = (serving().await, Receiver::ok());
+    let endpoint = api.endpoint(&receiver.url, json!({ "event_types": ["*.created", "orders/*", "*d"] })).await;
+    for (name, is_wanted) in [("user.created", true), ("orders/new", true), ("orders", false), ("a.created.b", false)] {
+        let event = api.event(&api.send(json!({ "type": name })).await).await;
+        let expected = if is_wanted { json!([endpoint]) } else { json!([]) };
+        assert_eq!(column(&event["deliveries"], "endpoint_id"), expected, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn an_endpoint_keeps_its_callers_notes_and_is_found_by_its_external_id() {
+    let (_deployment, api) = serving().await;
+    let (url, metadata) = ("http://127.0.0.1:9/in", json!({ "plan": "pro", "seats": u64::MAX }));
+    let notes = json!({ "tenant": "a", "external_id": "shop", "description": "Café <b>", "metadata": metadata });
+    let first = api.endpoint(url, notes).await;
+    let second = api.endpoint(url, json!({ "tenant": "b", "external_id": "shop" })).await;
+    api.endpoint(url, json!({ "tenant": "a", "external_id": "other" })).await;
+    for (query, expected) in [
+        ("external_id=shop&tenant=a", json!([first])),
+        ("external_id=shop&tenant=c", json!([])),
+        ("external_id=shop", json!([second, first])),
+    ] {
+        assert_eq!(column(&api.get(&format!("/v1/endpoints?{query}")).await.expect(200)["data"], "id"), expected);
+    }
+
+    let path = format!("/v1/endpoints/{first}");
+    let kept = api.patch(&path, json!({ "concurrency": 2 })).await.expect(200);
+    assert_eq!((&kept["description"], &kept["metadata"]), (&json!("Café <b>"), &metadata));
+    api.patch(&path, json!({ "metadata": [1] })).await.expect_problem(422, "expected a JSON object");
+    api.patch(&path, json!({ "metadata": { "a": "x".repeat(4096) } })).await.expect_problem(422, "4 KiB");
+    api.patch(&path, json!({ "description": "x".repeat(1025) })).await.expect_problem(422, "1,024");
+    let cleared = api.patch(&path, json!({ "description": null, "metadata": null })).await.expect(200);
+    assert!(cleared["description"].is_null() && cleared["metadata"].is_null());
+}

@@ -40,6 +40,7 @@ mod refusals;
 mod schedules;
 mod servers;
 mod shifts;
+mod signatures;
 mod storage;
 mod templates;
 mod upgrade;

@@ -44,7 +44,7 @@ async fn a_bad_request_names_its_field_and_stores_nothing() {
         ("url", json!("http://1.1.1.1/")),
         ("url", json!("https://0x7f.1/")),
         ("url", json!("https://localhost/")),
-        ("event_types", json!(["order*"])),
+        ("event_types", json!(["order paid"])),
         ("event_types", json!([])),
         ("event_types", json!(["a,b"])),
         ("rate_limit", json!(0)),

@@ -1,13 +1,15 @@
 //! `bullhook endpoints`
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
 use bullhook::{
     EndpointId, Label, SigningSecret, Span, Tenant, TypePattern,
     webhooks::{Endpoint, IfExists, parse_headers},
 };
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     Client,
@@ -68,13 +70,16 @@ struct List {
     /// Only this tenant's
     #[arg(long)]
     tenant: Option<Tenant>,
+    /// Only those with this name of yours
+    #[arg(long)]
+    external_id: Option<Label>,
     #[command(flatten)]
     most: Limit,
 }
 
 #[derive(clap::Args, Serialize)]
 struct Settings {
-    /// Types and prefixes, such as 'order.*,user.created'
+    /// Types, in which * stands for any text, such as 'order.*,*.created'
     #[arg(long, value_delimiter = ',')]
     event_types: Option<Vec<TypePattern>>,
     /// Requests a second
@@ -92,6 +97,24 @@ struct Settings {
     /// Your own name for it; adding it again then updates it
     #[arg(long)]
     external_id: Option<Label>,
+    /// What it is for
+    #[arg(long)]
+    description: Option<String>,
+    /// A JSON object of your own
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| RawValue::from_string(text.into()))]
+    metadata: Option<Box<RawValue>>,
+    /// How its requests are signed
+    #[arg(long, value_name = "SCHEME", value_parser = ["standard", "svix", "github", "stripe", "ed25519"])]
+    #[serde(skip)]
+    signature: Option<String>,
+    /// Another name for the header of github or stripe
+    #[arg(long, value_name = "NAME", requires = "signature")]
+    #[serde(skip)]
+    signature_header: Option<String>,
+    /// A file that holds the secret that its receiver already has
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    secret_file: Option<PathBuf>,
     /// 'Name: value', to send with every request. Those given replace all others; 'Name: ***' keeps one
     #[arg(long = "header", short = 'H', value_name = "HEADER")]
     #[serde(skip)]
@@ -115,6 +138,13 @@ impl Settings {
         change.as_object_mut().expect("a struct").retain(|_, value| !value.is_null());
         if self.no_headers || !self.headers.is_empty() {
             change["headers"] = json!(parse_headers(self.headers.iter().map(String::as_str))?);
+        }
+        if let Some(scheme) = &self.signature {
+            change["signature"] = json!({ "scheme": scheme, "header": self.signature_header });
+        }
+        if let Some(path) = &self.secret_file {
+            let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+            change["secret"] = text.trim_end_matches(['\r', '\n']).into();
         }
         Ok(change)
     }
@@ -142,9 +172,10 @@ pub async fn run(client: &Client, options: Options) -> Result<()> {
             return client.show(act(&id, "rotate-secret"), |rotated: &Rotated| rotated.secret.expose()).await.map(drop);
         }
         Action::Delete { id } => return client.delete(&["endpoints", id.as_str()], "Deleted.").await,
-        Action::List(List { tenant, most }) => {
+        Action::List(List { tenant, external_id, most }) => {
             let headings = ["id", "tenant", "status", "health", "backlog", "url"];
-            return client.list("endpoints", &[("tenant", tenant)], most.limit, headings, row).await;
+            let filters = (("tenant", tenant), ("external_id", external_id));
+            return client.list("endpoints", &filters, most.limit, headings, row).await;
         }
     };
     client.show(request, describe).await.map(drop)
@@ -165,6 +196,9 @@ fn describe(endpoint: &Endpoint) -> String {
         ("id", endpoint.id.to_string()),
         ("url", endpoint.url.clone()),
         ("tenant", endpoint.tenant.to_string()),
+        ("external id", or_blank(endpoint.external_id.as_ref())),
+        ("description", or_blank(endpoint.description.as_ref())),
+        ("metadata", or_blank(endpoint.metadata.as_ref())),
         ("status", word(endpoint.status)),
         ("health", word(health.state)),
         ("failures", or_blank(failures)),
@@ -173,6 +207,9 @@ fn describe(endpoint: &Endpoint) -> String {
         ("event types", endpoint.event_types.iter().map(TypePattern::as_str).collect::<Vec<_>>().join(", ")),
         ("headers", endpoint.headers.keys().map(String::as_str).collect::<Vec<_>>().join(", ")),
         ("limits", format!("{rate_limit} a second, {concurrency} at once, {timeout} each")),
+        ("signature", word(endpoint.signature.scheme)),
+        ("signature header", or_blank(endpoint.signature.header.as_ref())),
+        ("public key", or_blank(endpoint.public_key.as_ref())),
         ("secret", or_blank(endpoint.secret.as_ref().map(SigningSecret::expose))),
     ])
 }

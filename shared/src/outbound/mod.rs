@@ -8,6 +8,7 @@ mod identity;
 mod pool;
 mod reply;
 mod request;
+mod scheme;
 mod signature;
 pub(crate) mod tls;
 
@@ -16,7 +17,6 @@ use std::{sync::Arc, time::Duration};
 use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 
-pub use self::signature::SigningSecret;
 use self::{client::Connector, pool::Pool};
 pub(crate) use self::{
     failure::Failure,
@@ -25,6 +25,10 @@ pub(crate) use self::{
     reply::Reply,
     request::{Keep, Lag, Request},
     signature::SigningSecrets,
+};
+pub use self::{
+    scheme::{Signature, SignatureScheme},
+    signature::SigningSecret,
 };
 use crate::time::{MINUTE, Timestamp};
 

@@ -87,6 +87,9 @@ impl Request<'_> {
         headers.insert(ID, self.id.try_into()?);
         headers.insert(TIMESTAMP, (now.millis() / 1000).into());
         headers.insert(SIGNATURE, self.secrets.sign(self.id, now, &self.body).try_into()?);
+        if let Some(signature) = &self.secrets.signature {
+            signature.add_headers(self.secrets, now, &self.body, &mut headers)?;
+        }
         headers.insert(ATTEMPT, self.attempt.into());
         if let Some(event_type) = self.event_type {
             headers.insert(EVENT_TYPE, event_type.try_into()?);

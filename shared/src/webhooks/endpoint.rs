@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{credentials, settings::Settings};
 use crate::{
     error::{Error, Result},
     id::{EndpointId, Label, Tenant, TypePattern},
-    outbound::SigningSecret,
+    outbound::{Signature, SigningSecret},
     store::{EndpointState, Status},
     time::{Span, Timestamp},
 };
@@ -52,7 +53,14 @@ pub struct Endpoint {
     pub timeout: Span,
     pub retry_schedule: Option<Vec<Span>>,
     pub headers: BTreeMap<String, String>,
+    #[serde(default)]
+    pub signature: Signature,
+    /// What verifies its requests under `ed25519`: `whpk_` and 32 bytes in base64.
+    pub public_key: Option<String>,
     pub external_id: Option<Label>,
+    pub description: Option<String>,
+    #[schema(value_type = Option<Object>)]
+    pub metadata: Option<Box<RawValue>>,
     pub created_at: Timestamp,
     /// Deliveries that are waiting, delayed or active.
     pub backlog: u64,
@@ -147,7 +155,11 @@ impl Endpoint {
             timeout: settings.timeout,
             retry_schedule: settings.retry_schedule,
             headers: credentials::masked_headers(settings.headers),
+            public_key: settings.secrets.public_key(),
+            signature: settings.secrets.signature.map(|signature| *signature).unwrap_or_default(),
             external_id: settings.external_id,
+            description: settings.description,
+            metadata: settings.metadata,
             created_at: load.state.created,
             backlog: load.waiting + load.in_flight,
             health: load.health(),

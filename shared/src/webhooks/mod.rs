@@ -15,6 +15,7 @@ mod requeue;
 mod resend;
 mod routes;
 mod settings;
+mod signing;
 mod tenant_limit;
 
 use std::sync::Arc;
@@ -38,6 +39,7 @@ pub(crate) use self::{
     settings::{DEFAULT_CONCURRENCY, DEFAULT_RATE_LIMIT, check_rate, default_timeout},
 };
 use self::{delivery::LargeBodies, routes::Routes};
+pub use crate::outbound::{Signature, SignatureScheme};
 use crate::{
     backend::Backend,
     error::Result,

@@ -25,6 +25,8 @@ const CACHED_BYTES: u64 = 12 * 1024 * 1024;
 const CUSTOMER_ENDPOINTS: u32 = 20;
 /// How often a change starts again because another came first.
 const TRIES: usize = 20;
+/// The most pages that one call reads in search of an external id.
+const SEARCHED_PAGES: usize = 10;
 
 /// Wherever a method takes an `owner`, another tenant's endpoint does not exist.
 pub(crate) struct Registry {
@@ -40,6 +42,8 @@ pub(crate) struct Registry {
 #[into_params(parameter_in = Query)]
 pub(crate) struct EndpointQuery {
     tenant: Option<Tenant>,
+    /// With a `tenant` it is looked up. Without, every tenant's endpoints are searched, so follow `next_cursor`.
+    external_id: Option<Label>,
     #[param(value_type = Option<String>)]
     cursor: Option<Cursor>,
     #[param(minimum = 1, maximum = 1000)]
@@ -166,8 +170,34 @@ impl Registry {
 
     pub async fn list(&self, owner: Option<&Tenant>, query: EndpointQuery) -> Result<Page<Endpoint>> {
         let tenant = Tenant::within(owner, query.tenant)?;
+        if let Some(external_id) = &query.external_id {
+            return self.find(tenant.as_ref(), external_id, query.cursor, query.limit).await;
+        }
         let (window, tenant) = (Window::new(None, None, query.cursor, query.limit)?, tenant.as_ref());
         window.fitting(|window| async move { self.page(tenant, &window).await }).await
+    }
+
+    async fn find(
+        &self,
+        tenant: Option<&Tenant>,
+        external_id: &Label,
+        cursor: Option<Cursor>,
+        limit: Option<usize>,
+    ) -> Result<Page<Endpoint>> {
+        let mut found = Page { data: Vec::new(), next_cursor: cursor };
+        for _ in 0..SEARCHED_PAGES {
+            let window = Window::new(None, None, found.next_cursor, limit.or(Some(500)))?;
+            if let Some(tenant) = tenant {
+                let id = self.by_external_id(tenant, Some(external_id)).await?;
+                return Ok(Page { data: self.get_all(id.as_slice()).await?, next_cursor: None });
+            }
+            found = window.fitting(|window| async move { self.page(None, &window).await }).await?;
+            found.data.retain(|endpoint| endpoint.external_id.as_ref() == Some(external_id));
+            if !found.data.is_empty() || found.next_cursor.is_none() {
+                break;
+            }
+        }
+        Ok(found)
     }
 
     pub async fn page(&self, tenant: Option<&Tenant>, window: &Window) -> Result<Page<Endpoint>> {

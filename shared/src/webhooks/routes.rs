@@ -6,7 +6,7 @@ use moka::{future::Cache, ops::compute::Op};
 
 use crate::{
     error::{Error, Result},
-    id::{Target, Tenant},
+    id::{Target, Tenant, TypePattern},
     store::Store,
     time::{MINUTE, Timestamp},
 };
@@ -27,6 +27,8 @@ pub(super) struct Table {
     /// Positions in `endpoints`, by an exact type, by a prefix with its dot, or by the empty prefix.
     by_type: HashMap<String, Vec<usize>>,
     by_prefix: HashMap<String, Vec<usize>>,
+    /// Patterns with a `*` anywhere else, which are tried one by one.
+    by_pattern: HashMap<TypePattern, Vec<usize>>,
 }
 
 pub(super) struct Route {
@@ -87,11 +89,17 @@ impl Table {
         let mut words = route.split(' ');
         let created = Timestamp(words.next().and_then(|time| time.parse().ok()).unwrap_or_default());
         for pattern in words {
-            let (index, name) = match pattern.strip_suffix('*') {
-                Some(prefix) => (&mut self.by_prefix, prefix),
-                None => (&mut self.by_type, pattern),
+            let positions = match pattern.split_once('*') {
+                None => self.by_type.entry(pattern.into()).or_default(),
+                Some((prefix, "")) if prefix.is_empty() || prefix.ends_with('.') => {
+                    self.by_prefix.entry(prefix.into()).or_default()
+                }
+                Some(_) => {
+                    let Ok(pattern) = pattern.parse() else { continue };
+                    self.by_pattern.entry(pattern).or_default()
+                }
             };
-            index.entry(name.into()).or_default().push(self.endpoints.len());
+            positions.push(self.endpoints.len());
         }
         self.endpoints.push(Route { target, created });
     }
@@ -104,7 +112,8 @@ impl Table {
     pub fn matching(&self, event_type: &str) -> Vec<&Route> {
         let prefixes = event_type.match_indices('.').map(|(dot, _)| &event_type[..=dot]).chain([""]);
         let lists = prefixes.filter_map(|prefix| self.by_prefix.get(prefix)).chain(self.by_type.get(event_type));
-        let mut positions: Vec<usize> = lists.flatten().copied().collect();
+        let others = self.by_pattern.iter().filter(|(pattern, _)| pattern.matches(event_type)).map(|(_, list)| list);
+        let mut positions: Vec<usize> = lists.chain(others).flatten().copied().collect();
         positions.sort_unstable();
         positions.dedup();
         positions.into_iter().map(|position| &self.endpoints[position]).collect()

@@ -4,17 +4,18 @@ use std::{collections::BTreeMap, time::Duration};
 
 use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use url::Url;
 use utoipa::ToSchema;
 
-use super::{EndpointStatus, credentials};
+use super::{EndpointStatus, credentials, signing};
 use crate::{
     config::{Config, RETRY_LIMIT},
     error::{Error, Result},
     id::{Label, Tenant, TypePattern},
     json::given,
-    outbound::{SigningSecret, SigningSecrets},
-    time::{DAY, Span, Timestamp},
+    outbound::{Signature, SigningSecret, SigningSecrets},
+    time::Span,
 };
 
 pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -23,6 +24,8 @@ pub(crate) const DEFAULT_CONCURRENCY: u32 = 10;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 const URL_LIMIT: usize = 2048;
 const PATTERN_LIMIT: usize = 256;
+const DESCRIPTION_LIMIT: usize = 1024;
+const METADATA_LIMIT: usize = 4 * 1024;
 const HEADERS_LIMIT: usize = 8 * 1024;
 /// Ours, and those that frame the request. Any name that starts with `webhook-` is ours too.
 const RESERVED_HEADERS: &str = "content-type content-length content-encoding traceparent host connection \
@@ -38,7 +41,7 @@ pub struct EndpointChange {
     pub url: Option<String>,
     /// Whose it is; `default` if left out. It cannot change.
     pub tenant: Option<Tenant>,
-    /// Types and prefixes such as `order.*`. All types if left out or null.
+    /// Types, in which `*` stands for any text: `order.*`, `*.created`. All types if left out or null.
     #[serde(default, deserialize_with = "given")]
     pub event_types: Option<Option<Vec<TypePattern>>>,
     /// Requests a second, up to 1,000,000; 10 by default. It may be below 1.
@@ -58,6 +61,16 @@ pub struct EndpointChange {
     pub headers: Option<Option<BTreeMap<String, String>>>,
     /// Made at random if left out. Changing it is a rotation with a day's grace.
     pub secret: Option<SigningSecret>,
+    /// Another sender's way of signing; null means Standard Webhooks alone.
+    #[serde(default, deserialize_with = "given")]
+    pub signature: Option<Option<Signature>>,
+    /// What it is for, in up to 1,024 characters.
+    #[serde(default, deserialize_with = "given")]
+    pub description: Option<Option<String>>,
+    /// A JSON object of your own, up to 4 KiB. It is replaced whole, and the endpoint's tenant can read and change it.
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<Object>)]
+    pub metadata: Option<Option<Box<RawValue>>>,
     /// `active` by default.
     pub status: Option<EndpointStatus>,
     /// Your own name for it. Creating an endpoint with one that its tenant already has updates that endpoint.
@@ -92,6 +105,10 @@ pub(super) struct Settings {
     pub headers: BTreeMap<String, String>,
     pub secrets: SigningSecrets,
     pub external_id: Option<Label>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Box<RawValue>>,
 }
 
 /// What a worker needs of an endpoint.
@@ -148,15 +165,18 @@ impl Settings {
             timeout: default_timeout(config),
             retry_schedule: None,
             headers: BTreeMap::new(),
-            secrets: SigningSecrets::new(change.secret.clone().unwrap_or_else(SigningSecret::random)),
+            secrets: SigningSecrets::new(signing::given_secret(change, None)?.unwrap_or_else(SigningSecret::random)),
             external_id: None,
+            description: None,
+            metadata: None,
         };
         settings.apply(change, None, config).map(|()| settings)
     }
 
     /// For an endpoint that is created again. An import's file still holds the secret that has been rotated away since.
     pub fn import(&mut self, change: &EndpointChange, owner: Option<&Tenant>, config: &Config) -> Result<()> {
-        let secret = change.secret.clone().filter(|secret| !self.secrets.has_replaced(secret));
+        let secret =
+            signing::given_secret(change, Some(&self.secrets))?.filter(|secret| !self.secrets.has_replaced(secret));
         self.apply(&EndpointChange { secret, ..change.clone() }, owner, config)
     }
 
@@ -196,8 +216,18 @@ impl Settings {
             )?;
             self.retry_schedule.clone_from(schedule);
         }
-        if let Some(secret) = &change.secret {
-            self.secrets.rotate(secret.clone(), DAY, Timestamp::now());
+        signing::apply(change, &mut self.secrets)?;
+        signing::check_headers(self)?;
+        if let Some(description) = &change.description {
+            let fits = description.as_ref().is_none_or(|text| text.chars().count() <= DESCRIPTION_LIMIT);
+            require("description", fits, "it may have at most 1,024 characters")?;
+            self.description.clone_from(description);
+        }
+        if let Some(metadata) = &change.metadata {
+            let json = metadata.as_deref().map_or("{}", RawValue::get);
+            require("metadata", json.starts_with('{'), "expected a JSON object")?;
+            require("metadata", json.len() <= METADATA_LIMIT, "it may take at most 4 KiB")?;
+            self.metadata.clone_from(metadata);
         }
         if let Some(external_id) = &change.external_id {
             self.external_id.clone_from(external_id);
@@ -233,8 +263,12 @@ pub(crate) fn check_rate(rate: f64) -> Result<f64> {
     Ok(rate)
 }
 
-fn require(field: &str, holds: bool, otherwise: &str) -> Result<()> {
+pub(super) fn require(field: &str, holds: bool, otherwise: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::invalid(field, otherwise)) }
+}
+
+pub(super) fn is_reserved(name: &HeaderName) -> bool {
+    name.as_str().starts_with("webhook-") || RESERVED_HEADERS.split(' ').any(|ours| name == ours)
 }
 
 fn header_map(headers: &BTreeMap<String, String>) -> Result<HeaderMap> {
@@ -245,8 +279,7 @@ fn header_map(headers: &BTreeMap<String, String>) -> Result<HeaderMap> {
         let field = credentials::header_field(name);
         let name = HeaderName::try_from(name)
             .map_err(|_| Error::invalid(&field, "a name has no space or colon, and only ASCII"))?;
-        let is_ours = name.as_str().starts_with("webhook-") || RESERVED_HEADERS.split(' ').any(|ours| name == ours);
-        require(&field, !is_ours, "Bullhook sets this header itself")?;
+        require(&field, !is_reserved(&name), "Bullhook sets this header itself")?;
         let value = HeaderValue::try_from(value)
             .map_err(|_| Error::invalid(&field, "it may hold no line break or control character"))?;
         require(&field, map.insert(name, value).is_none(), "it is given twice")?;
