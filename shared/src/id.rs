@@ -89,6 +89,13 @@ checked_text!(
     "order.*"
 );
 checked_text!(
+    /// A body's media type, as the `Content-Type` header spells it.
+    ContentType,
+    is_media_type,
+    "a media type of up to 256 ASCII characters, such as text/csv or application/xml; charset=utf-8",
+    "application/xml"
+);
+checked_text!(
     /// A caller's own name for something: an idempotency key, an external id or a schedule.
     Label,
     |text| is_label(text, 256),
@@ -123,6 +130,19 @@ fn is_label(text: &str, limit: usize) -> bool {
 
 fn is_word(text: &str) -> bool {
     (1..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',')
+}
+
+fn is_media_type(text: &str) -> bool {
+    let is_name = |name: &str| {
+        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$&-^_.+".contains(&byte))
+    };
+    let names = essence(text).split_once('/');
+    is_label(text, 256) && text.is_ascii() && names.is_some_and(|(kind, subtype)| is_name(kind) && is_name(subtype))
+}
+
+/// A media type without its parameters.
+fn essence(media_type: &str) -> &str {
+    media_type.split_once(';').map_or(media_type, |(essence, _)| essence.trim_end())
 }
 
 fn is_id(text: &str, prefix: &str, length: usize) -> bool {
@@ -166,6 +186,13 @@ impl Tenant {
 impl Default for Tenant {
     fn default() -> Self {
         Self("default".into())
+    }
+}
+
+impl ContentType {
+    /// Such as `application/json` and `application/cloudevents+json`.
+    pub fn is_json(&self) -> bool {
+        essence(&self.0).rsplit(['/', '+']).next().is_some_and(|format| format.eq_ignore_ascii_case("json"))
     }
 }
 

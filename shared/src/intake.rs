@@ -88,7 +88,8 @@ impl Backend {
         let sealed_body = self.vault.seal(id.as_str(), body.as_bytes());
         let trace = trace.map(|trace| trace.as_str().into()).unwrap_or_default();
         let (type_name, size, delay) = (type_name.into(), body.len(), micros(delay));
-        let header = Header { tenant, type_name, size, delay, fingerprint, trace, note: String::new() };
+        let header =
+            Header { tenant, type_name, size, delay, fingerprint, trace, note: String::new(), content_type: None };
         Accepted { id, header, sealed_body, accepted_at: None }
     }
 }
@@ -96,11 +97,17 @@ impl Backend {
 impl Accepted {
     /// A delay runs from when the request was accepted. An event's `note` says how it was matched.
     pub fn packed_header(&self, note: Option<&str>) -> PackedHeader {
-        let Header { tenant, type_name, size, delay, fingerprint, trace, note: own_note } = &self.header;
+        let Header { tenant, type_name, size, delay, fingerprint, trace, note: own_note, content_type } = &self.header;
         let delay = (delay - self.accepted_at.map_or(0, |at| micros(Timestamp::now().since(at)))).max(0);
         let mut packed = Vec::with_capacity(96);
-        let fields = (tenant, type_name, size, delay, fingerprint, trace, note.unwrap_or(own_note));
-        rmp_serde::encode::write(&mut packed, &fields).expect("plain values");
+        let note = note.unwrap_or(own_note);
+        match content_type {
+            None => rmp_serde::encode::write(&mut packed, &(tenant, type_name, size, delay, fingerprint, trace, note)),
+            Some(_) => {
+                rmp_serde::encode::write(&mut packed, &Header { delay, note: note.into(), ..self.header.clone() })
+            }
+        }
+        .expect("plain values");
         PackedHeader { packed, delay }
     }
 

@@ -54,7 +54,7 @@ pub use self::{
     config::{Config, Settings},
     dead_letters::{DeadLetter, Replay},
     error::{Error, Result},
-    id::{EndpointId, EventType, Label, RecordId, Tenant, TypePattern},
+    id::{ContentType, EndpointId, EventType, Label, RecordId, Tenant, TypePattern},
     outbound::SigningSecret,
     shift::ShiftReport,
     stats::{Check, Grade, QueueSize, RedisFacts, Stats, Totals},

@@ -154,3 +154,22 @@ async fn listen_removes_its_endpoint_when_its_reader_has_had_enough() {
     until("its endpoint to go", is_gone).await;
     assert!(listen.exit().await.success());
 }
+
+#[tokio::test]
+async fn a_file_is_sent_as_it_is_to_an_endpoint_that_keeps_its_old_secret() {
+    let ((deployment, api), receiver) = (serving().await, Receiver::ok());
+    let (cli, file) = (Cli::of(&deployment, &api), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, "a,b\r\n").unwrap();
+    let path = file.path().to_str().unwrap();
+    let signing = ["--signature", "github", "--signature-header", "X-Signed", "--secret-file", path];
+    let notes = ["--external-id", "shop", "--description", "Shop", "--metadata", r#"{"a":1}"#];
+    assert_eq!(cli.json(&[&["endpoints", "add", &receiver.url][..], &signing, &notes].concat()).await["secret"], "a,b");
+    api.endpoint(&receiver.url, json!({ "tenant": "other" })).await;
+    let found = cli.json(&["endpoints", "--external-id", "shop"]).await;
+    assert_eq!(column(&found["data"], "metadata"), json!([{ "a": 1 }]));
+
+    assert!(cli.run(&["send", "a", "--body", path]).await.unwrap_err().contains("give its --content-type"));
+    cli.run(&["send", "a", "--body", path, "--content-type", "text/csv"]).await.unwrap();
+    let request = &receiver.got(1).await[0];
+    assert!(request.body == "a,b\r\n" && request.header("x-signed").starts_with("sha256="));
+}

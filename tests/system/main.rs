@@ -2,6 +2,7 @@
 
 mod answers;
 mod aws;
+mod bodies;
 mod chaos;
 mod cli;
 mod cloud;

@@ -84,7 +84,12 @@ struct Keys {
 impl Keys {
     fn note(&mut self, event: &NewEvent, line: usize) -> Result<()> {
         let Some(key) = &event.idempotency_key else { return Ok(()) };
-        let content = self.hasher.hash_one((&event.event_type, event.payload.get(), event.delay.unwrap_or_default().0));
+        let content = self.hasher.hash_one((
+            &event.event_type,
+            event.payload.get(),
+            &event.content_type,
+            event.delay.unwrap_or_default().0,
+        ));
         let scoped = self.hasher.hash_one((event.tenant.clone().unwrap_or_default(), key));
         let (first_line, first) = *self.first.entry(scoped).or_insert((line, content));
         ensure!(first == content, "lines {first_line} and {line} have the same idempotency_key and different events");

@@ -78,6 +78,7 @@ fn describe(event: &Event) -> String {
         ("tenant", event.tenant.to_string()),
         ("posted", event.created_at.to_string()),
         ("note", or_blank(event.note.as_ref())),
+        ("content type", or_blank(event.content_type.as_ref())),
         ("payload", event.payload.to_string()),
     ])];
     for delivery in &event.deliveries {

@@ -4,13 +4,13 @@ use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use bullhook::{
-    EventType, Label, RecordId, Span, Tenant,
+    ContentType, EventType, Label, RecordId, Span, Tenant,
     json::REQUEST_LIMIT,
     webhooks::{Event, NewEvent},
 };
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::{
     Client,
@@ -30,8 +30,16 @@ pub struct Options {
     #[serde(rename = "type")]
     event_type: Option<EventType>,
     /// Any JSON
-    #[arg(value_parser = raw_json, required_unless_present = "file", allow_negative_numbers = true)]
+    #[arg(value_parser = raw_json, required_unless_present_any = ["file", "body"], allow_negative_numbers = true)]
     payload: Option<Box<RawValue>>,
+    /// A file whose text is the body, in place of the payload
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["payload", "file"])]
+    #[serde(skip)]
+    body: Option<PathBuf>,
+    /// The body's type, such as application/xml
+    #[arg(long, conflicts_with = "file")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_type: Option<ContentType>,
     /// Whose endpoints get it
     #[arg(long)]
     tenant: Option<Tenant>,
@@ -61,7 +69,16 @@ struct CreatedBatch {
     ids: Vec<RecordId>,
 }
 
-pub async fn run(client: &Client, options: Options) -> Result<()> {
+pub async fn run(client: &Client, mut options: Options) -> Result<()> {
+    if let Some(path) = &options.body {
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        options.payload = Some(if options.content_type.as_ref().is_none_or(ContentType::is_json) {
+            RawValue::from_string(text)
+                .with_context(|| format!("{} is not JSON: give its --content-type", path.display()))?
+        } else {
+            to_raw_value(&text)?
+        });
+    }
     let Some(path) = &options.file else {
         let request = client.post(&["events"]).json(&options);
         let stored = client.show(request, |stored: &Created| stored.id.to_string()).await?;

@@ -66,6 +66,7 @@ impl Engine for Http {
                 attempt: job.attempt,
                 trace: trace.as_ref(),
                 event_type: None,
+                content_type: None,
                 headers: &headers,
                 body: body.clone(),
                 timeout,

@@ -136,6 +136,7 @@ mod tests {
                 id: "a",
                 attempt: 1,
                 event_type: None,
+                content_type: None,
                 trace: None,
                 headers: &http::HeaderMap::new(),
                 body: "{}".into(),

@@ -37,6 +37,8 @@ pub(crate) struct Request<'a> {
     /// Sent as well. They may replace `Accept`, `Authorization` and `User-Agent`, and no other of ours.
     pub headers: &'a HeaderMap,
     pub body: Bytes,
+    /// JSON if left out.
+    pub content_type: Option<&'a str>,
     pub timeout: Duration,
     pub keep: Keep,
     pub lag: Lag,
@@ -83,7 +85,11 @@ impl Request<'_> {
         for (name, value) in self.headers {
             headers.insert(name, value.clone());
         }
-        headers.insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+        let content_type = self.content_type.map(HeaderValue::try_from).transpose()?;
+        headers.insert(
+            header::CONTENT_TYPE,
+            content_type.unwrap_or(const { HeaderValue::from_static("application/json") }),
+        );
         headers.insert(ID, self.id.try_into()?);
         headers.insert(TIMESTAMP, (now.millis() / 1000).into());
         headers.insert(SIGNATURE, self.secrets.sign(self.id, now, &self.body).try_into()?);

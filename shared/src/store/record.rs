@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::Blob;
 use crate::{
     error::Result,
-    id::{Kind, RecordId, RunId, Target, Tenant},
+    id::{ContentType, Kind, RecordId, RunId, Target, Tenant},
     telemetry::TraceParent,
     time::Timestamp,
     vault::Vault,
@@ -88,6 +88,9 @@ pub(crate) struct Header {
     pub trace: String,
     /// For an event, one of the codes in `webhooks::note`. For a job, its `Terms` as JSON.
     pub note: String,
+    /// Unless it is a JSON type, the payload is a JSON string whose text is the body.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<ContentType>,
 }
 
 /// What is stored of a delivery: a list, like the header.

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use crate::{
     backend::Backend,
     error::{Error, Result},
-    id::{EventType, Kind, Label, Tenant},
+    id::{ContentType, EventType, Kind, Label, Tenant},
     intake::{Accepted, Submission},
     json,
     telemetry::TraceParent,
@@ -28,6 +28,9 @@ pub struct NewEvent<'a> {
     #[serde(borrow)]
     #[schema(value_type = Value)]
     pub payload: &'a RawValue,
+    /// The body's type; `application/json` by default. Unless it is a JSON type, `payload` is a string, and its text is
+    /// the body.
+    pub content_type: Option<ContentType>,
     /// Whose endpoints get it; `default` if left out.
     pub tenant: Option<Tenant>,
     /// How long to wait before the first attempt.
@@ -39,13 +42,17 @@ pub struct NewEvent<'a> {
 impl<'a> NewEvent<'a> {
     /// An event of the default tenant, to go at once.
     pub fn new(event_type: EventType, payload: &'a RawValue) -> Self {
-        Self { event_type, payload, tenant: None, delay: None, idempotency_key: None }
+        Self { event_type, payload, content_type: None, tenant: None, delay: None, idempotency_key: None }
     }
 
     /// Refuses what the API would.
     pub fn check(&self) -> Result<()> {
         if self.tenant == Some(Tenant::reserved()) {
             return Err(Error::invalid("tenant", "this one is reserved for Bullhook's own events"));
+        }
+        let is_text = self.content_type.as_ref().is_some_and(|content_type| !content_type.is_json());
+        if is_text && serde_json::from_str::<String>(self.payload.get()).is_err() {
+            return Err(Error::invalid("payload", "expected a string of Unicode text, as content_type is not JSON"));
         }
         json::check_size("payload", self.payload.get())
     }
@@ -55,7 +62,7 @@ impl<'a> NewEvent<'a> {
     }
 
     pub(super) fn accept_as_ours(self, backend: &Backend, trace: Option<TraceParent>) -> Accepted {
-        backend.accept(Submission {
+        let mut accepted = backend.accept(Submission {
             kind: Kind::Event,
             tenant: self.tenant.unwrap_or_default(),
             type_name: self.event_type.as_str(),
@@ -63,8 +70,10 @@ impl<'a> NewEvent<'a> {
             delay: self.delay.unwrap_or_default().0,
             key: self.idempotency_key.as_ref(),
             key_owner: "",
-            options: "",
+            options: self.content_type.as_ref().map_or("", ContentType::as_str),
             trace,
-        })
+        });
+        accepted.header.content_type = self.content_type;
+        accepted
     }
 }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    id::{DeliveryId, EndpointId, EventType, Kind, Label, RecordId, Tenant},
+    id::{ContentType, DeliveryId, EndpointId, EventType, Kind, Label, RecordId, Tenant},
     search::Search,
     store::{self, Attempt, Cursor, Header, Page, Parts, Record, RecordFilter, State, TenantLimit, Window},
     time::Timestamp,
@@ -39,6 +39,9 @@ pub struct Event {
     /// As it was posted.
     #[schema(value_type = Value)]
     pub payload: Box<RawValue>,
+    /// The body's type, if one was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<ContentType>,
     /// One for each endpoint that it matched, or as many as fit in an answer.
     pub deliveries: Vec<Delivery>,
     /// If some did not fit: read the event again with this as `cursor`.
@@ -178,8 +181,13 @@ impl Webhooks {
                 });
             }
             let payload = record.body(vault)?;
-            let Record { id, created: created_at, header: Header { tenant, type_name: event_type, .. }, .. } = record;
-            Ok(Event { id, event_type, tenant, created_at, payload, deliveries, next_cursor, note })
+            let Record {
+                id,
+                created: created_at,
+                header: Header { tenant, type_name: event_type, content_type, .. },
+                ..
+            } = record;
+            Ok(Event { id, event_type, tenant, created_at, payload, content_type, deliveries, next_cursor, note })
         };
         records.into_iter().zip(contents).map(describe_one).collect()
     }

@@ -12,7 +12,7 @@ use super::{large_bodies::BodyPermit, owner::Signal};
 use crate::{
     backend::Backend,
     error::Result,
-    id::Target,
+    id::{ContentType, Target},
     outbound::{Keep, Lag, Reply, Request},
     queue::Alone,
     store::{Outcome, Snapshot, State},
@@ -118,7 +118,11 @@ impl Attempt {
     /// Nothing if a large body could not be fetched.
     fn open_body(&mut self, webhooks: &Webhooks, Taken { record, .. }: &mut Taken) -> Result<Option<Bytes>> {
         let Some(sealed) = record.sealed_body.take() else { return Ok(None) };
-        let body = webhooks.backend.vault.open(record.id.as_str(), sealed)?;
+        let (vault, id) = (&webhooks.backend.vault, record.id.as_str());
+        let body = match &record.header().content_type {
+            Some(content_type) if !content_type.is_json() => vault.open_json::<String>(id, sealed)?.into_bytes(),
+            _ => vault.open(id, sealed)?,
+        };
         Ok(Some(match self.body_permit.take() {
             Some(permit) => permit.holding(body),
             None => body.into(),
@@ -144,6 +148,7 @@ impl Attempt {
             event_type: Some(&record.header().type_name),
             headers: &destination.headers,
             body,
+            content_type: record.header().content_type.as_ref().map(ContentType::as_str),
             // The shift may have been shortened since. A request that it cuts off would never count as failed.
             timeout: destination.timeout.min(webhooks.backend.config.shift / 2),
             keep: Keep::Excerpt,
