@@ -37,8 +37,9 @@ impl Timestamp {
             0 => return "just now".into(),
             seconds @ ..120 => format!("{seconds} s"),
             seconds @ ..7200 => format!("{} min", seconds / 60),
-            seconds @ ..172_800 => format!("{} h", seconds / 3600),
-            seconds => format!("{} days", seconds / 86_400),
+            seconds @ ..21_600 if seconds % 3600 >= 60 => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
+            seconds @ ..172_800 => format!("{} h", (seconds + 1800) / 3600),
+            seconds => format!("{} days", (seconds + 43_200) / 86_400),
         };
         if self > now { format!("in {amount}") } else { format!("{amount} ago") }
     }

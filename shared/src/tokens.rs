@@ -11,7 +11,7 @@ use crate::{
     time::Timestamp,
 };
 
-const PREFIX: &str = "bht_";
+pub(crate) const PREFIX: &str = "bht_";
 const RANDOM_BYTES: usize = 24;
 
 /// A token is random bytes, and then its tenant's name.

@@ -35,6 +35,7 @@ mod names;
 mod observing;
 mod owners;
 mod pacing;
+mod pages;
 mod pipeline;
 mod portal;
 mod refusals;

@@ -23,14 +23,14 @@ const PAGES: [&str; 13] = [
 ];
 
 /// Signed in, as a browser with no script would be.
-struct Browser {
+pub struct Browser {
     api: Api,
-    cookie: String,
+    pub cookie: String,
     form_token: String,
 }
 
 impl Browser {
-    async fn sign_in(api: &Api, token: &str) -> Self {
+    pub async fn sign_in(api: &Api, token: &str) -> Self {
         let api = api.with_key("");
         let answer = api.post("/ui/sign-in", format!("token={token}")).await;
         let cookie = answer.headers["set-cookie"].to_str().unwrap();
@@ -45,21 +45,21 @@ impl Browser {
         self.api.request(method, &format!("/ui/{page}")).header("cookie", &self.cookie)
     }
 
-    async fn get(&self, page: &str) -> Answer {
+    pub async fn get(&self, page: &str) -> Answer {
         Answer::to(self.request(Method::GET, page)).await
     }
 
-    async fn post(&self, page: &str, form: &str) -> Answer {
+    pub async fn post(&self, page: &str, form: &str) -> Answer {
         Answer::to(self.request(Method::POST, page).body(format!("form_token={}&{form}", self.form_token))).await
     }
 }
 
-async fn token_of(api: &Api, tenant: &str) -> String {
+pub async fn token_of(api: &Api, tenant: &str) -> String {
     text(&api.post(&format!("/v1/tenants/{tenant}/tokens"), "").await.expect(201)["token"]).into()
 }
 
 /// An endpoint and an event that died on its way there, both marked with the tenant's name.
-async fn dead_letter(api: &Api, receiver: &Receiver, tenant: &str) -> [String; 3] {
+pub async fn dead_letter(api: &Api, receiver: &Receiver, tenant: &str) -> [String; 3] {
     let mark = format!("{tenant}-private");
     let endpoint = api.endpoint(&receiver.at(&mark), json!({ "tenant": tenant, "retry_schedule": [] })).await;
     let event = api.send(json!({ "tenant": tenant, "type": mark, "payload": mark, "idempotency_key": "k" })).await;

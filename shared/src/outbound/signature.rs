@@ -185,6 +185,16 @@ impl SigningSecrets {
         std::iter::once(&self.current).chain(in_grace)
     }
 
+    /// When each old secret that still signs will stop.
+    pub fn grace_ends(&self, now: Timestamp) -> impl Iterator<Item = Timestamp> {
+        self.retired.iter().map(|(_, until)| *until).filter(move |until| *until > now)
+    }
+
+    /// Whether one more rotation would end a secret that still signs.
+    pub fn is_full(&self, now: Timestamp) -> bool {
+        self.grace_ends(now).count() >= RETIRED_LIMIT
+    }
+
     /// The `webhook-signature` header.
     pub(super) fn sign(&self, id: &str, now: Timestamp, body: &[u8]) -> String {
         let prefix = format!("{id}.{}.", now.millis() / 1000);

@@ -109,6 +109,8 @@ keys! {
     tenant_tokens = "tenant:" id ":tokens";
     tenant_erased = "tenant:" id ":erased";
     shift_load = "shifts:" id ":load";
+    form = "form:" id "";
+    signed_out = "session:" id ":ended";
     cache = "cache:" id "";
     probe = "probe:" id "";
 }

@@ -8,10 +8,16 @@ use crate::time::Timestamp;
 const WIDTH: f64 = 300.0;
 const HEIGHT: f64 = 80.0;
 
-/// `points` are oldest first.
-pub(super) fn chart(name: &str, tone: Tone, points: &[(Timestamp, f64)], spell: impl Fn(f64) -> String) -> Markup {
-    let ((began, _), (ended, latest)) = points.first().copied().zip(points.last().copied()).unwrap_or_default();
-    let peak = points.iter().map(|(_, value)| *value).fold(0.0, f64::max);
+/// `points` are oldest first. `latest` is the figure as the API gives it.
+pub(super) fn chart(
+    name: &str,
+    tone: Tone,
+    latest: f64,
+    points: &[(Timestamp, f64)],
+    spell: impl Fn(f64) -> String,
+) -> Markup {
+    let ((began, _), (ended, _)) = points.first().copied().zip(points.last().copied()).unwrap_or_default();
+    let peak = points.iter().map(|(_, value)| *value).fold(latest, f64::max);
     let place = |&(at, value): &(Timestamp, f64)| {
         let across = at.since(began).div_duration_f64(ended.since(began));
         format!("{:.1},{:.1} ", WIDTH * across, HEIGHT - 1.0 - (HEIGHT - 4.0) * value / peak.max(f64::EPSILON))

@@ -4,13 +4,12 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::{
-    Fields, Visit,
+    Done, Fields, Visit,
     fields::{address, request},
-    go_to,
     layout::Section,
     parts::{nothing, when},
 };
-use crate::{dead_letters::DeadLetter, error::Result, store::Page};
+use crate::{dead_letters::DeadLetter, error::Result, id::EndpointId, store::Page};
 
 pub(super) const FILTERS: [&str; 5] = ["tenant", "endpoint_id", "processor", "since", "until"];
 
@@ -26,41 +25,53 @@ pub(super) async fn list(visit: &Visit<'_>) -> Result<Response> {
     };
     let content = html! {
         (visit.filters("dead-letters", &FILTERS))
-        (table(visit, &data, nothing(&filters, next_cursor, none)))
+        (table(visit, &data, nothing(&filters, next_cursor, none)).await?)
         (visit.pager("dead-letters", next_cursor, data.is_empty()))
     };
     visit.page(Section::DeadLetters, "Dead letters", actions, content)
 }
 
-pub(super) fn table(visit: &Visit, letters: &[DeadLetter], if_empty: Markup) -> Markup {
+pub(super) async fn table(visit: &Visit<'_>, letters: &[DeadLetter], if_empty: Markup) -> Result<Markup> {
+    let mut ids: Vec<_> = letters.iter().filter_map(|letter| letter.endpoint_id.clone()).collect();
+    ids.dedup();
+    let endpoints = visit.app.webhooks.registry.get_all(&ids).await?;
+    let url = |id: &EndpointId| {
+        endpoints
+            .iter()
+            .find(|endpoint| endpoint.id == *id)
+            .map_or_else(|| format!("{id}, since deleted"), |endpoint| endpoint.url.clone())
+    };
     let row = |letter: &DeadLetter| {
         let (this, error) =
             (Fields::default().with("id", &letter.id), letter.attempts.last().and_then(|last| last.error.as_ref()));
+        let name = letter.event_type.as_deref().or(letter.processor.as_deref()).unwrap_or_default();
+        let question = format!("Give up for good on {name} of {} ({})?", letter.tenant, letter.id);
+        let within_list = visit.fields.only(&[&FILTERS[..], &["cursor"]].concat()).with("id", &letter.id);
         html! {
             td {
                 @match (&letter.event_id, &letter.event_type) {
                     (Some(id), Some(name)) => a href=(address("event", "id", id)) { (name) },
-                    _ => a href=(this.at("job")) { (letter.processor.as_deref().unwrap_or_default()) },
+                    _ => a href=(this.at("job")) { (name) },
                 }
             }
-            td { code { (letter.reason) } @if let Some(error) = error { span.muted.wide { " " (error) } } }
-            td.wide { @if let Some(id) = &letter.endpoint_id { a.id href=(address("dead-letters", "endpoint_id", id)) { (id) } } }
+            td { code { (letter.reason) } @if let Some(error) = error { span.muted.wide { " " (visit.reword(error)) } } }
+            td.wide { @if let Some(id) = &letter.endpoint_id { a href=(address("dead-letters", "endpoint_id", id)) { (url(id)) } } }
             @if visit.is_operator() { td.wide { (letter.tenant) } }
             td.wide { (when(letter.dead_at)) }
             td { div.actions {
-                (visit.button("Replay", "replay", this.clone(), None))
-                (visit.button("Delete", "dead-letters", this, Some("Give up on it for good?")))
+                (visit.button("Replay", "replay", this, None))
+                (visit.button("Delete", "dead-letters", within_list, Some(&question)))
             } }
         }
     };
-    visit.table(
+    Ok(visit.table(
         &["What", "Why", "~Endpoint", "~Tenant", "~Died", "Actions"],
         letters.iter().map(row).collect(),
         if_empty,
-    )
+    ))
 }
 
-pub(super) async fn delete(visit: &Visit<'_>) -> Result<Response> {
+pub(super) async fn delete(visit: &Visit<'_>) -> Result<Done> {
     visit.app.dead_letters.delete(visit.owner(), visit.fields.get("id").unwrap_or_default()).await?;
-    go_to("dead-letters?done=deleted")
+    Ok(Done::at("dead-letters", visit.fields.only(&[&FILTERS[..], &["cursor"]].concat()).with("done", "deleted")))
 }

@@ -1,16 +1,13 @@
 //! The form that adds an endpoint, or changes one.
 
-use axum::{
-    http::StatusCode,
-    response::{IntoResponse, Response},
-};
+use axum::response::{IntoResponse, Response};
 use maud::html;
 use serde_json::{Value, json};
 
-use super::{Fields, Visit, endpoints, fields::request, go_to, layout::Section};
+use super::{Done, Fields, Visit, fields::request, layout::Section, refusal::Refusal, secrets};
 use crate::{
     error::{Error, Result},
-    id::EndpointId,
+    id::{EndpointId, TypePattern},
     time::Span,
     webhooks::{DEFAULT_CONCURRENCY, DEFAULT_RATE_LIMIT, Endpoint, EndpointChange, default_timeout, parse_headers},
 };
@@ -25,27 +22,29 @@ const LIMITS: [(&str, &str, &str); 4] = [
 
 pub(super) async fn show(visit: &Visit<'_>) -> Result<Response> {
     let fields = match id(visit)? {
-        Some(id) => filled(&visit.app.webhooks.registry.get(&id, visit.owner()).await?),
-        None => Fields::default(),
+        Some(id) => {
+            let shown = filled(&visit.app.webhooks.registry.get(&id, visit.owner()).await?);
+            shown.clone().with("shown", shown.query())
+        }
+        None => visit.fields.only(&["tenant"]),
     };
     form(visit, &fields, None)
 }
 
-pub(super) async fn save(visit: &Visit<'_>) -> Result<Response> {
+pub(super) async fn save(visit: &Visit<'_>) -> Result<Done> {
     let registry = &visit.app.webhooks.registry;
-    let save = async {
-        let Some(id) = id(visit)? else {
-            return endpoints::describe(visit, &registry.create(visit.owner(), change(visit)?).await?).await;
-        };
-        registry.update(&id, visit.owner(), change(visit)?).await?;
-        go_to(&Fields::default().with("id", id).with("done", "saved").at("endpoint"))
+    let Some(id) = id(visit)? else {
+        let Endpoint { id, secret, .. } = registry.create(visit.owner(), change(visit)?).await?;
+        return Ok(secrets::revealing(&id, &secret.expect("a new endpoint comes with its secret")));
     };
-    match save.await {
-        Err(refusal @ Error::Invalid { .. }) => {
-            Ok((StatusCode::UNPROCESSABLE_ENTITY, form(visit, &visit.fields, Some(refusal))?).into_response())
-        }
-        saved => saved,
-    }
+    registry.update(&id, visit.owner(), change(visit)?).await?;
+    Ok(Done::at("endpoint", Fields::default().with("id", id).with("done", "saved")))
+}
+
+/// The form again, with what was typed.
+pub(super) fn refuse(visit: &Visit, error: Error) -> Result<Response> {
+    let refusal = Refusal::new(Some(visit), error);
+    Ok((refusal.status, form(visit, &visit.fields, Some(&refusal))?).into_response())
 }
 
 fn id(visit: &Visit) -> Result<Option<EndpointId>> {
@@ -59,8 +58,8 @@ fn change(visit: &Visit) -> Result<EndpointChange> {
         let number = fields.parse(name).map_err(|_| Error::invalid(name, "expected a number"))?;
         change.insert(name.into(), Value::Number(number));
     }
-    let types = fields.get("event_types").map(|text| text.replace(',', " ").split_whitespace().collect::<Value>());
-    change.insert("event_types".into(), types.into());
+    let types = fields.get("event_types").map(event_types).transpose()?;
+    change.insert("event_types".into(), json!(types));
     if visit.is_operator() {
         let waits = |text: &str| -> Result<Vec<_>, _> {
             text.split(',').map(str::trim).filter(|&wait| wait != "none").map(Span::in_list).collect()
@@ -73,7 +72,27 @@ fn change(visit: &Visit) -> Result<EndpointChange> {
         change.entry("timeout").or_insert(json!(default_timeout(&visit.app.backend.config)));
     }
     change.insert("headers".into(), json!(parse_headers(fields.get("headers").unwrap_or_default().lines())?));
+    // Only what was edited is saved, so that someone else's change to the rest stays.
+    if let Some(shown) = fields.get("shown").map(|shown| Fields::read(shown.as_bytes())) {
+        let is_edited =
+            |name: &str| !fields.get(name).unwrap_or_default().lines().eq(shown.get(name).unwrap_or_default().lines());
+        // A new host needs to be told whether the headers go with it.
+        change
+            .retain(|name, _| is_edited(name) || (name == "headers" && is_edited("url") && shown.get(name).is_some()));
+    }
     request(change)
+}
+
+/// Refuses what the API would take, but which is surely a slip that would match no event.
+fn event_types(text: &str) -> Result<Vec<TypePattern>> {
+    let pattern = |word: &str| match word {
+        _ if word.eq_ignore_ascii_case("all") => Ok(TypePattern::all()),
+        _ if word.ends_with('.') => {
+            Err(Error::invalid("event_types", format!("for all that start with {word} write {word}*")))
+        }
+        _ => word.parse().map_err(|cause| Error::invalid("event_types", cause)),
+    };
+    text.replace([',', ';'], " ").split_whitespace().map(pattern).collect()
 }
 
 fn filled(endpoint: &Endpoint) -> Fields {
@@ -94,18 +113,28 @@ fn filled(endpoint: &Endpoint) -> Fields {
         .with("retry_schedule", waits.unwrap_or_default())
 }
 
-fn form(visit: &Visit, fields: &Fields, refusal: Option<Error>) -> Result<Response> {
-    let input =
-        |name, label, hint| html! { label { (label) input name=(name) value=[fields.get(name)] placeholder=(hint); } };
+fn form(visit: &Visit, fields: &Fields, refusal: Option<&Refusal>) -> Result<Response> {
+    let is_shown = |field: &&str| {
+        ["url", "event_types", "headers"].contains(field)
+            || (visit.is_operator() && LIMITS.iter().any(|(name, ..)| name == field))
+    };
+    let at_fault = refusal.and_then(|refusal| refusal.field.as_deref()).filter(is_shown);
+    let cause = |name: Option<&str>| html! { @if let Some(refusal) = refusal.filter(|_| at_fault == name) { (refusal.notice()) } };
+    let input = |name, label, hint| {
+        html! { div { label { (label) input name=(name) value=[fields.get(name)] placeholder=(hint); } (cause(Some(name))) } }
+    };
     let is_new = fields.get("id").is_none();
     let content = html! {
         form.card.editor method="post" action="edit-endpoint" {
-            @if let Some(refusal) = refusal { p.notice.bad role="alert" { (refusal) } }
+            (cause(None))
             (visit.session.proof())
             input type="hidden" name="id" value=[fields.get("id")];
+            input type="hidden" name="shown" value=[fields.get("shown")];
             label { "URL" input type="url" name="url" value=[fields.get("url")] placeholder="https://example.com/webhooks" required autofocus; }
+            (cause(Some("url")))
             (input("event_types", "Event types", "all; or order.*, user.created"))
             label { "Headers, one on each line; *** keeps a stored value" textarea name="headers" rows="3" placeholder="X-Shop: 17" { (fields.get("headers").unwrap_or_default()) } }
+            (cause(Some("headers")))
             @if visit.is_operator() {
                 @if is_new { (input("tenant", "Tenant", "default")) }
                 div.pairs { @for (name, label, default) in LIMITS { (input(name, label, default)) } }

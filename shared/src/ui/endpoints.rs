@@ -1,20 +1,20 @@
 //! Endpoints, their health, and what can be done to one.
 
+use std::time::Duration;
+
 use axum::response::Response;
 use maud::{Markup, html};
 
 use super::{
-    Fields, Visit, events,
+    Done, Fields, Visit, events,
     fields::{address, request},
-    go_to,
     layout::Section,
-    parts::{Tone, badge, count, facts, nothing, when},
-    replay,
+    parts::{Tone, badge, count, facts, moment, nothing, when},
+    replay, secrets,
 };
 use crate::{
     error::{Error, Result},
     id::{EndpointId, Tenant},
-    outbound::SigningSecret,
     store::{Page, Window},
     time::DAY,
     webhooks::{Endpoint, EndpointChange, EndpointQuery, EndpointStatus, EventQuery, HealthState},
@@ -37,7 +37,7 @@ pub(super) async fn list(visit: &Visit<'_>) -> Result<Response> {
     visit.page(
         Section::Endpoints,
         "Endpoints",
-        html! { a.button.primary href="edit-endpoint" { "Add an endpoint" } },
+        html! { a.button.primary href=(filters.only(&["tenant"]).at("edit-endpoint")) { "Add an endpoint" } },
         content,
     )
 }
@@ -62,14 +62,27 @@ fn concern(endpoint: &Endpoint) -> impl Ord + use<> {
 }
 
 pub(super) async fn show(visit: &Visit<'_>) -> Result<Response> {
-    describe(visit, &visit.app.webhooks.registry.get(&visit.fields.parse("id")?, visit.owner()).await?).await
-}
-
-/// With its secret, if that has just been made.
-pub(super) async fn describe(visit: &Visit<'_>, endpoint: &Endpoint) -> Result<Response> {
-    let Endpoint { id, tenant, health, .. } = endpoint;
-    let mut latest = visit.app.webhooks.events(&latest_events(id, tenant)).await?.data;
+    let webhooks = &visit.app.webhooks;
+    let endpoint = &webhooks.registry.get(&visit.fields.parse("id")?, visit.owner()).await?;
+    let Endpoint { id, tenant, health, status, .. } = endpoint;
+    let query = latest_events(id, tenant);
+    let (Page { data: mut latest, next_cursor }, signing, shared_limit) = tokio::try_join!(
+        webhooks.events(&query),
+        webhooks.registry.secrets(id, visit.owner()),
+        webhooks.tenant_limit(tenant),
+    )?;
+    let rate = match shared_limit.filter(|limit| limit.rate <= endpoint.rate_limit) {
+        Some(limit) => format!("{} a second (shared by all of {tenant}'s endpoints)", limit.rate),
+        None => format!("{} a second", endpoint.rate_limit),
+    };
+    let no_events = match next_cursor {
+        Some(_) => {
+            html! { p { "None among the newest events." } p { a href=(address("events", "endpoint_id", id)) { "Look further back" } } }
+        }
+        None => html! { p { "None." } },
+    };
     latest.iter_mut().for_each(|event| event.deliveries.retain(|delivery| delivery.endpoint_id == *id));
+    let question = format!("Delete {}, and cancel what waits for it?", endpoint.url);
     let action = |label, verb, question| {
         visit.button(label, "endpoint", Fields::default().with("id", id).with("do", verb), question)
     };
@@ -77,32 +90,35 @@ pub(super) async fn describe(visit: &Visit<'_>, endpoint: &Endpoint) -> Result<R
     let actions = html! {
         @if is_stopped || health.held_until.is_some() { (action("Resume", "resume", None)) }
         @if !is_stopped { (action("Pause", "pause", None)) }
-        (action("Send a test event", "test", None))
+        @if *status != EndpointStatus::Disabled { (action("Send a test event", "test", None)) }
         a.button href=(address("edit-endpoint", "id", id)) { "Edit" }
-        (action("Rotate the secret", "rotate", Some("Make a new secret? The old one signs as well for 24 hours.")))
-        (action("Delete", "delete", Some("Delete this endpoint, and cancel what waits for it?")))
+        (action("Delete", "delete", Some(&question)))
     };
     let content = html! {
-        @if let Some(secret) = &endpoint.secret { (reveal(secret)) }
+        (visit.notice("saved", true, "Saved."))
+        (visit.notice("pause", *status == EndpointStatus::Paused, "Paused. It goes on collecting events."))
+        (visit.notice("resume", *status == EndpointStatus::Active, "Resumed."))
+        (secrets::reveal(visit, &signing))
         @if endpoint.status == EndpointStatus::Disabled {
             p.notice.bad { "It is disabled, and collects nothing. Resume it, then replay its dead letters and resend what it missed." }
         }
         @if let (Some(code), Some(since)) = (&health.last_failure, health.failing_since) {
             p.notice.bad {
                 "Failures in a row: " (count(health.consecutive_failures)) ", the first " (when(since)) ", the last with " code { (code) } "."
-                @if let Some(until) = health.held_until { " Its backlog is held, and it is tried again " (when(until)) "." }
+                @if let Some(until) = health.held_until { " Its backlog is held, and it is tried again " (moment(until)) "." }
             }
         }
         (facts(&[
             ("Health", condition(endpoint)),
-            ("Backlog", html! { (count(endpoint.backlog)) " · " a href=(address("dead-letters", "endpoint_id", id)) { "dead letters" } }),
+            ("Backlog", html! { (count(endpoint.backlog)) }),
+            ("Dead letters", html! { a href=(address("dead-letters", "endpoint_id", id)) { "See them" } }),
             ("Event types", html! { @for pattern in &endpoint.event_types { code { (pattern) } " " } }),
-            ("Limits", html! { (endpoint.rate_limit) " a second, " (health.slots) " at once, " (endpoint.timeout) " each" }),
+            ("Limits", html! { (rate) ", " (health.slots) " at once, " (endpoint.timeout) " each" }),
             ("Tenant", html! { (tenant) }),
             ("Id", html! { span.id { (id) } }),
         ]))
         h2 { "Latest events" a href=(address("events", "endpoint_id", id)) { "All its events" } }
-        (events::table(visit, &latest, html! { p { "None lately." } }))
+        (events::table(visit, &latest, no_events))
         h2 { "Resend" }
         p.muted { "Sends it the stored events of a period again, whether it got them or missed them. You see how many first." }
         form.filters action="replay" {
@@ -111,6 +127,7 @@ pub(super) async fn describe(visit: &Visit<'_>, endpoint: &Endpoint) -> Result<R
             label { span { "until (UTC)" } input type="datetime-local" name="until"; }
             button { "Count" }
         }
+        (secrets::section(visit, id, &signing))
     };
     visit.page(Section::Endpoints, &endpoint.url, actions, content)
 }
@@ -120,11 +137,14 @@ fn latest_events(id: &EndpointId, tenant: &Tenant) -> EventQuery {
     EventQuery { tenant, endpoint_id, limit: Some(10), search_time: Some(events::SEARCH_TIME), ..Default::default() }
 }
 
-pub(super) async fn act(visit: &Visit<'_>) -> Result<Response> {
+pub(super) async fn act(visit: &Visit<'_>) -> Result<Done> {
     let (webhooks, owner, id) = (&visit.app.webhooks, visit.owner(), visit.fields.parse::<EndpointId>("id")?);
-    let after = |page, id: &str, done| go_to(&Fields::default().with("id", id).with("done", done).at(page));
+    let after = |page, id: &str, done| Ok(Done::at(page, Fields::default().with("id", id).with("done", done)));
     match visit.fields.get("do").unwrap_or_default() {
         verb @ ("pause" | "resume") => {
+            if verb == "pause" && webhooks.registry.get(&id, owner).await?.status == EndpointStatus::Disabled {
+                return Err(Error::Conflict("The endpoint has been disabled meanwhile, and stays so.".into()));
+            }
             let status = Some(if verb == "pause" { EndpointStatus::Paused } else { EndpointStatus::Active });
             webhooks.registry.update(&id, owner, EndpointChange { status, ..Default::default() }).await?;
             after("endpoint", id.as_str(), verb)
@@ -138,10 +158,8 @@ pub(super) async fn act(visit: &Visit<'_>) -> Result<Response> {
             }
             after("event", event, "sent")
         }
-        "rotate" => {
-            let secret = Some(webhooks.registry.rotate_secret(&id, owner, DAY).await?);
-            describe(visit, &Endpoint { secret, ..webhooks.registry.get(&id, owner).await? }).await
-        }
+        "rotate" => secrets::rotate(visit, &id, DAY).await,
+        "replace" => secrets::rotate(visit, &id, Duration::ZERO).await,
         "delete" => webhooks.registry.delete(&id, owner).await.and_then(|()| after("endpoints", "", "deleted")),
         _ => Err(Error::NotFound("this action".into())),
     }
@@ -158,7 +176,7 @@ pub(super) fn table(visit: &Visit, endpoints: &[Endpoint], if_empty: Markup) -> 
                 }
             }
             @if visit.is_operator() { td.wide { (endpoint.tenant) } }
-            td { (count(endpoint.backlog)) }
+            td data-label="Backlog" { (count(endpoint.backlog)) }
         }
     };
     visit.table(
@@ -175,14 +193,6 @@ fn condition(endpoint: &Endpoint) -> Markup {
         (_, HealthState::Failing) => badge(Tone::Bad, "failing"),
         (_, HealthState::Degraded) => badge(Tone::Warn, "degraded"),
         (_, HealthState::Healthy) => badge(Tone::Good, "healthy"),
-    }
-}
-
-fn reveal(secret: &SigningSecret) -> Markup {
-    html! {
-        p.notice.good role="status" {
-            "Copy the signing secret now, since it is not shown again: " code.secret { (secret.expose()) }
-        }
     }
 }
 

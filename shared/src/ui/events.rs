@@ -2,25 +2,24 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use axum::response::Response;
+use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 
 use super::{
     Fields, Visit,
     fields::{address, request},
-    go_to,
     layout::Section,
-    parts::{self, badge, count, facts, link, nothing, timeline, tone_of, when},
+    parts::{self, badge, count, facts, link, moment, nothing, timeline, tone_of, when},
 };
 use crate::{
     error::Result,
     id::{DeliveryId, EndpointId, Kind, RecordId, Tenant},
     search::Search,
     store::{Page, RecordFilter, State, Window},
-    webhooks::{Delivery, Endpoint, Event, EventQuery, WaitingFor},
+    webhooks::{Delivery, Endpoint, EndpointStatus, Event, EventQuery, WaitingFor},
 };
 
-const FILTERS: [&str; 7] = ["tenant", "endpoint_id", "type", "state", "idempotency_key", "since", "until"];
+pub(super) const FILTERS: [&str; 7] = ["tenant", "endpoint_id", "type", "state", "idempotency_key", "since", "until"];
 /// A longer search shows how far it has come, and goes on.
 pub(super) const SEARCH_TIME: Duration = Duration::from_millis(50);
 const DELIVERIES_SHOWN: usize = 100;
@@ -28,23 +27,27 @@ const DELIVERIES_SHOWN: usize = 100;
 pub(super) async fn search(visit: &Visit<'_>) -> Result<Response> {
     let text = visit.fields.get("q").unwrap_or_default();
     let record = text.parse::<RecordId>().or_else(|_| text.parse::<DeliveryId>().map(|id| id.record));
-    go_to(&match record {
-        Ok(id) => address(if id.kind() == Kind::Job { "job" } else { "event" }, "id", id),
-        Err(_) if text.parse::<EndpointId>().is_ok() => address("endpoint", "id", text),
-        Err(_) => {
-            address(if is_only_a_jobs_key(visit, text).await? { "jobs" } else { "events" }, "idempotency_key", text)
+    let by_key = |page| address(page, "idempotency_key", text);
+    let found = match (is_key_of(visit, Kind::Event, text).await?, is_key_of(visit, Kind::Job, text).await?, record) {
+        (true, true, _) => {
+            let both = html! {
+                p { "This is the key of " a href=(by_key("events")) { "an event" } " and of " a href=(by_key("jobs")) { "a job" } "." }
+            };
+            return visit.page(Section::Events, text, html! {}, both);
         }
-    })
+        (false, true, _) => by_key("jobs"),
+        (false, false, Ok(id)) => address(if id.kind() == Kind::Job { "job" } else { "event" }, "id", id),
+        (false, false, _) if text.parse::<EndpointId>().is_ok() => address("endpoint", "id", text),
+        _ => by_key("events"),
+    };
+    Ok(Redirect::to(&found).into_response())
 }
 
-async fn is_only_a_jobs_key(visit: &Visit<'_>, text: &str) -> Result<bool> {
-    let Some(key) = text.parse().ok().filter(|_| visit.is_operator()) else { return Ok(false) };
+async fn is_key_of(visit: &Visit<'_>, kind: Kind, text: &str) -> Result<bool> {
+    let Some(key) = text.parse().ok().filter(|_| visit.is_operator() || kind == Kind::Event) else { return Ok(false) };
     let window = Window::new(None, None, None, Some(1))?;
-    let has = async |kind| {
-        let search = Search { kind, tenant: None, key: Some(&key), window, filter: &RecordFilter::default() };
-        visit.app.backend.search(search).await.map(|page| !page.data.is_empty())
-    };
-    Ok(has(Kind::Job).await? && !has(Kind::Event).await?)
+    let search = Search { kind, tenant: visit.owner(), key: Some(&key), window, filter: &RecordFilter::default() };
+    Ok(!visit.app.backend.search(search).await?.data.is_empty())
 }
 
 pub(super) async fn list(visit: &Visit<'_>) -> Result<Response> {
@@ -67,11 +70,14 @@ pub(super) async fn show(visit: &Visit<'_>) -> Result<Response> {
     let shown = &event.deliveries[..event.deliveries.len().min(DELIVERIES_SHOWN)];
     let ids: Vec<_> = shown.iter().map(|delivery| delivery.endpoint_id.clone()).collect();
     let endpoints = webhooks.registry.get_all(&ids).await?;
+    let is_pending =
+        shown.iter().any(|delivery| matches!(delivery.state, State::Waiting | State::Active | State::Delayed));
     let content = html! {
+        (visit.notice("sent", is_pending, "On its way. Load this page again to see how it went."))
         (facts(&[
             ("Id", html! { span.id { (event.id) } }),
             ("Tenant", html! { (event.tenant) }),
-            ("Posted", when(event.created_at)),
+            ("Posted", moment(event.created_at)),
             ("Deliveries", summary(&event)),
         ]))
         @if let Some(note) = &event.note { p.notice.warn { "Note: " (note) "." } }
@@ -94,6 +100,7 @@ fn describe(visit: &Visit, event: &RecordId, delivery: &Delivery, endpoint: Opti
                 @if let Some(endpoint) = endpoint {
                     a href=(address("endpoint", "id", &endpoint.id)) { (endpoint.url) }
                     @match delivery.state {
+                        _ if endpoint.status == EndpointStatus::Disabled => {}
                         State::Dead => (visit.button("Replay", "replay", Fields::default().with("id", &delivery.id), None)),
                         State::Completed | State::Cancelled => (visit.button("Send again", "endpoint", resend, None)),
                         _ => {}
@@ -102,11 +109,17 @@ fn describe(visit: &Visit, event: &RecordId, delivery: &Delivery, endpoint: Opti
                     span.muted { (delivery.endpoint_id) ", since deleted" }
                 }
             }
-            (timeline(&delivery.attempts))
+            (timeline(visit, &delivery.attempts))
+            @if let Some(endpoint) = endpoint.filter(|endpoint| endpoint.status == EndpointStatus::Disabled) {
+                p.notice.bad {
+                    "Its endpoint is disabled, so nothing is sent to it. "
+                    a href=(address("endpoint", "id", &endpoint.id)) { "Resume the endpoint" } " to send this again."
+                }
+            }
             @if let Some(reason) = delivery.waiting_for {
                 p.notice.warn {
                     "Waiting " (explain(reason)) "."
-                    @if let Some(at) = delivery.next_attempt_at { " Next attempt expected " (when(at)) "." }
+                    @if let Some(at) = delivery.next_attempt_at { " Next attempt expected " (moment(at)) "." }
                 }
             }
         }

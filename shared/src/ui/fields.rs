@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     json::{brief, field_at},
 };
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Fields(BTreeMap<String, String>);
 
 impl Fields {
@@ -61,12 +61,13 @@ impl Fields {
         self.iter().map(|(name, text)| (name.into(), value(name, text).into())).collect()
     }
 
+    pub fn query(&self) -> String {
+        url::form_urlencoded::Serializer::new(String::new()).extend_pairs(self.iter()).finish()
+    }
+
     /// A relative address.
     pub fn at(&self, page: &str) -> String {
-        match url::form_urlencoded::Serializer::new(String::new()).extend_pairs(self.iter()).finish() {
-            query if query.is_empty() => page.into(),
-            query => format!("{page}?{query}"),
-        }
+        if self.is_empty() { page.into() } else { format!("{page}?{}", self.query()) }
     }
 }
 

@@ -1,26 +1,10 @@
 //! What surrounds every page.
 
-use axum::{
-    http::StatusCode,
-    response::{IntoResponse, Response},
-};
+use axum::response::{IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 
 use super::Visit;
-use crate::{
-    api::Problem,
-    error::{Error, Result},
-};
-
-/// What a page says after the action that led to it. The address names one, and so cannot put words in our mouth.
-const NOTICES: [(&str, &str); 6] = [
-    ("saved", "Saved."),
-    ("pause", "Paused. It goes on collecting events."),
-    ("resume", "Resumed."),
-    ("deleted", "Deleted."),
-    ("sent", "On its way. Load this page again to see how it went."),
-    ("cancelled", "Cancelled."),
-];
+use crate::{error::Result, id::Tenant};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Section {
@@ -62,9 +46,14 @@ impl Visit<'_> {
         Ok(self.frame(Some(section), title, actions, content).into_response())
     }
 
-    fn frame(&self, current: Option<Section>, title: &str, actions: Markup, content: Markup) -> Markup {
+    /// What a page says after the action `done`, while it is still so. The address only names the action, and so cannot
+    /// put words in our mouth.
+    pub(super) fn notice(&self, done: &str, is_still_so: bool, words: &str) -> Markup {
+        html! { @if is_still_so && self.fields.get("done") == Some(done) { p.notice.good role="status" { (words) } } }
+    }
+
+    pub(super) fn frame(&self, current: Option<Section>, title: &str, actions: Markup, content: Markup) -> Markup {
         let sections = SECTIONS.iter().filter(|(section, ..)| *section != Section::Jobs || self.is_operator());
-        let notice = NOTICES.iter().find(|(name, _)| self.fields.get("done") == Some(name));
         let body = html! {
             a.skip href="#content" { "Skip to the content" }
             header.top {
@@ -84,20 +73,13 @@ impl Visit<'_> {
             }
             main #content tabindex="-1" {
                 header.heading { h1 { (title) } div.actions { (actions) } }
-                @if let Some((_, words)) = notice { p.notice.good role="status" { (words) } }
+                p.notice.warn role="alert" data-owner=(self.owner().map_or("", Tenant::as_str)) hidden {
+                    "Another tab has signed in as someone else, so this page is out of date and its links lead to their pages."
+                }
+                (self.notice("deleted", true, "Deleted."))
                 (content)
             }
         };
         document(title, None, body)
     }
-}
-
-pub(super) fn failure(visit: Option<&Visit>, error: Error) -> Response {
-    let Problem { status, title, detail, .. } = error.into();
-    let content = html! { p.notice.bad role="alert" { (detail) } p { a href="overview" { "Back to the overview" } } };
-    let page = match visit {
-        Some(visit) => visit.frame(None, title, html! {}, content),
-        None => document(title, None, html! { main.door { div.card { h1 { (title) } (content) } } }),
-    };
-    (StatusCode::from_u16(status).unwrap_or_default(), page).into_response()
 }

@@ -10,9 +10,12 @@ mod events;
 mod fields;
 mod jobs;
 mod layout;
+mod once;
 mod overview;
 mod parts;
+mod refusal;
 mod replay;
+mod secrets;
 mod session;
 
 use std::sync::Arc;
@@ -22,11 +25,12 @@ use axum::{
     extract::{FromRequest, Path, Request, State},
     http::{HeaderValue, Method, header},
     middleware::map_response,
-    response::{IntoResponse, Redirect, Response},
+    response::{Redirect, Response},
     routing::get,
 };
+use tracing::Instrument;
 
-use self::{fields::Fields, session::Session};
+use self::{fields::Fields, once::Done, session::Session};
 use crate::{
     api::{Api, Body},
     app::App,
@@ -44,11 +48,14 @@ struct Visit<'a> {
     session: Session,
     /// The query, or the form that was posted.
     fields: Fields,
+    /// What the action that led here has to show.
+    result: Fields,
 }
 
 pub(crate) fn router() -> Router<Arc<Api>> {
     let asset = |kind, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
     Router::new()
+        .route("/", get(async || Redirect::to("ui")))
         .route("/ui", get(session::front_door))
         .route("/ui/", get(async || Redirect::to("overview")))
         .route("/ui/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))
@@ -59,7 +66,9 @@ pub(crate) fn router() -> Router<Arc<Api>> {
 }
 
 async fn answer(State(api): State<Arc<Api>>, Path(page): Path<String>, request: Request) -> Response {
-    Box::pin(admit(&api, &page, request)).await.unwrap_or_else(|error| layout::failure(None, error))
+    // A second click closes the first one's connection, which must not cut its action short.
+    let answer = tokio::spawn(async move { admit(&api, &page, request).await }.in_current_span()).await;
+    answer.unwrap_or_else(|panic| Err(Error::Internal(panic.to_string()))).unwrap_or_else(refusal::failure)
 }
 
 async fn admit(api: &Api, page: &str, request: Request) -> Result<Response> {
@@ -72,13 +81,25 @@ async fn admit(api: &Api, page: &str, request: Request) -> Result<Response> {
     if is_post && page == "sign-in" {
         return session::sign_in(api, &headers, &fields).await;
     }
-    let Some(session) = Session::resume(api, &headers).await? else { return Ok(session::sign_in_page(None)) };
-    if is_post {
-        session.check_form(&mut fields)?;
-    }
-    let visit = Visit { app: &api.app, session, fields };
-    let answer = if is_post { visit.act(page).await } else { visit.show(page).await };
-    Ok(answer.unwrap_or_else(|error| layout::failure(Some(&visit), error)))
+    let session = match Session::resume(api, &headers).await? {
+        Ok(session) => session,
+        Err(why) if is_post => return Ok(session::turn_away(why, None, page != "sign-out")),
+        Err(why) => return Ok(session::turn_away(why, Some(&fields.at(page)), false)),
+    };
+    let mut visit = Visit { app: &api.app, session, fields, result: Fields::default() };
+    let answer = if !is_post {
+        visit.result = visit.stored_result().await?;
+        visit.show(page).await
+    } else if let Err(error) = visit.session.check_form(&mut visit.fields) {
+        Err(error)
+    } else {
+        match page {
+            "sign-out" => visit.session.sign_out(visit.app).await,
+            "edit-endpoint" => visit.act_once(page).await.or_else(|error| endpoint_form::refuse(&visit, error)),
+            _ => visit.act_once(page).await,
+        }
+    };
+    Ok(answer.unwrap_or_else(|error| visit.failure(page, error)))
 }
 
 impl Visit<'_> {
@@ -101,28 +122,23 @@ impl Visit<'_> {
             "endpoint" => endpoints::show(self).await,
             "edit-endpoint" => endpoint_form::show(self).await,
             "dead-letters" => dead_letters::list(self).await,
-            "replay" => replay::preview(self).await,
+            "replay" => replay::show(self).await,
             "jobs" if self.is_operator() => jobs::list(self).await,
             "job" if self.is_operator() => jobs::show(self).await,
             _ => Err(Error::NotFound("this page".into())),
         }
     }
 
-    async fn act(&self, page: &str) -> Result<Response> {
+    async fn act(&self, page: &str) -> Result<Done> {
         match page {
             "endpoint" => endpoints::act(self).await,
             "edit-endpoint" => endpoint_form::save(self).await,
             "replay" => replay::run(self).await,
             "dead-letters" => dead_letters::delete(self).await,
             "job" if self.is_operator() => jobs::cancel(self).await,
-            "sign-out" => Ok(session::sign_out()),
             _ => Err(Error::NotFound("this action".into())),
         }
     }
-}
-
-fn go_to(address: &str) -> Result<Response> {
-    Ok(Redirect::to(address).into_response())
 }
 
 async fn lock_down(mut response: Response) -> Response {

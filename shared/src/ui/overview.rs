@@ -10,7 +10,13 @@ use super::{
     layout::Section,
     parts::{Tone, count, when},
 };
-use crate::{dead_letters::DeadLetterQuery, error::Result, stats::Rates, time::Span, webhooks::EventQuery};
+use crate::{
+    dead_letters::DeadLetterQuery,
+    error::Result,
+    stats::Rates,
+    time::{MINUTE, Span},
+    webhooks::EventQuery,
+};
 
 const ROWS: usize = 8;
 
@@ -30,7 +36,7 @@ pub(super) async fn show(visit: &Visit<'_>) -> Result<Response> {
         (endpoints::table(visit, &endpoints::worst(visit, ROWS).await?, endpoints::none_yet()))
         @if !dead.is_empty() {
             h2 { "Latest dead letters" a href="dead-letters" { "All dead letters" } }
-            (dead_letters::table(visit, &dead, html! {}))
+            (dead_letters::table(visit, &dead, html! {}).await?)
         }
         h2 { "Latest events" a href="events" { "All events" } }
         (events::table(visit, &latest.data, events::none_yet(visit)))
@@ -50,6 +56,8 @@ async fn figures(visit: &Visit<'_>) -> Result<Markup> {
     };
     let whole =
         |value: f64| if value < 10.0 { ((value * 10.0).round() / 10.0).to_string() } else { count(value.round()) };
+    let minute_ago = samples.iter().rfind(|sample| now.at.since(sample.at) >= MINUTE).unwrap_or(&samples[0]);
+    let retries = |rates: Rates| rates.retries_per_second * 60.0;
     let percent = |share: f64| format!("{}%", whole(share * 100.0));
 
     let waited = Span(std::time::Duration::from_secs(stats.oldest_due_seconds as u64));
@@ -59,10 +67,10 @@ async fn figures(visit: &Visit<'_>) -> Result<Markup> {
     };
     Ok(html! {
         div.charts {
-            (chart("Queue size", Tone::Plain, &sizes, whole))
-            (chart("Jobs a second", Tone::Good, &rate(|rates| rates.jobs_per_second), whole))
-            (chart("Failure rate", Tone::Bad, &rate(|rates| rates.failure_rate), percent))
-            (chart("Retries a minute", Tone::Warn, &rate(|rates| rates.retries_per_second * 60.0), whole))
+            (chart("Queue size", Tone::Plain, now.pending as f64, &sizes, whole))
+            (chart("Jobs a second", Tone::Good, stats.jobs_per_second, &rate(|rates| rates.jobs_per_second), whole))
+            (chart("Failure rate", Tone::Bad, stats.failure_rate, &rate(|rates| rates.failure_rate), percent))
+            (chart("Retries a minute", Tone::Warn, retries(now.since(minute_ago)), &rate(retries), whole))
         }
         dl.card.facts.figures {
             div { dt { "Dead letters" } dd.bad[stats.dead_letters > 0] { a href="dead-letters" { (count(stats.dead_letters)) } } }

@@ -52,6 +52,12 @@ pub(super) fn when(time: Timestamp) -> Markup {
     html! { time datetime=(time) title=(time) { (time.relative_to(Timestamp::now())) } }
 }
 
+/// The same, with the time itself, since a phone shows no tooltip.
+pub(super) fn moment(time: Timestamp) -> Markup {
+    let exact = time.to_string().replace('T', " ");
+    html! { (when(time)) " (" (exact.split('.').next().unwrap_or_default()) " UTC)" }
+}
+
 pub(super) fn link(page: &str, id: impl Display) -> Markup {
     html! { a.id href=(address(page, "id", &id)) { (id.to_string()) } }
 }
@@ -66,17 +72,17 @@ pub(super) fn facts(facts: &[(&str, Markup)]) -> Markup {
     html! { dl.card.facts { @for (name, value) in facts { div { dt { (name) } dd { (value) } } } } }
 }
 
-pub(super) fn timeline(attempts: &[Attempt]) -> Markup {
+pub(super) fn timeline(visit: &Visit, attempts: &[Attempt]) -> Markup {
     html! {
         ol.timeline { @for attempt in attempts {
             li.(if attempt.error.is_some() { "bad" } else { "good" }) {
                 strong { "Attempt " (attempt.number) ": " }
                 @match (&attempt.error, attempt.status) {
-                    (Some(error), _) => (error),
+                    (Some(error), _) => (visit.reword(error)),
                     (None, Some(status)) => { "HTTP " (status) },
                     (None, None) => "done",
                 }
-                div.muted { (attempt.at) " · " (when(attempt.at)) " · took " (count(attempt.duration_ms)) " ms" }
+                div.muted { (moment(attempt.at)) " · took " (count(attempt.duration_ms)) " ms" }
                 @if let Some(reply) = attempt.response.as_ref().filter(|reply| !reply.is_empty()) { pre { (reply) } }
             }
         } }
@@ -121,7 +127,7 @@ pub(super) fn hidden(fields: &Fields) -> Markup {
 }
 
 impl Visit<'_> {
-    /// A heading that starts with `~` is a column that a phone leaves out; its cells have the class `wide`.
+    /// A heading that starts with `~` is a column that a phone shows below the others; its cells have the class `wide`.
     pub(super) fn table(&self, headings: &[&str], rows: Vec<Markup>, if_empty: Markup) -> Markup {
         let headings = headings.iter().filter(|&&name| name != "~Tenant" || self.is_operator());
         html! {

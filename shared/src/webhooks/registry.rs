@@ -15,7 +15,7 @@ use crate::{
     backend::Backend,
     error::{Error, Result},
     id::{EndpointId, Label, Tenant, TypePattern},
-    outbound::{Guard, SigningSecret},
+    outbound::{Guard, SigningSecret, SigningSecrets},
     store::{Blob, Blobs, Cursor, Health, Packed, Page, Status, Window, script},
     time::{MINUTE, Timestamp},
 };
@@ -162,6 +162,10 @@ impl Registry {
         };
         self.modify(id, owner, &Saving::default(), rotate).await?;
         Ok(secret)
+    }
+
+    pub async fn secrets(&self, id: &EndpointId, owner: Option<&Tenant>) -> Result<SigningSecrets> {
+        self.load_one(id, owner).await.map(|loaded| loaded.settings.secrets)
     }
 
     pub async fn get(&self, id: &EndpointId, owner: Option<&Tenant>) -> Result<Endpoint> {

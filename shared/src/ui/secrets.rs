@@ -1,0 +1,54 @@
+//! An endpoint's signing secrets: which of them sign, and making a new one.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+
+use super::{Done, Fields, Visit, parts::moment};
+use crate::{
+    error::Result,
+    id::EndpointId,
+    outbound::{SigningSecret, SigningSecrets},
+    time::Timestamp,
+};
+
+pub(super) async fn rotate(visit: &Visit<'_>, id: &EndpointId, grace: Duration) -> Result<Done> {
+    Ok(revealing(id, &visit.app.webhooks.registry.rotate_secret(id, visit.owner(), grace).await?))
+}
+
+pub(super) fn revealing(id: &EndpointId, secret: &SigningSecret) -> Done {
+    Done::at("endpoint", Fields::default().with("id", id)).showing(Fields::default().with("secret", secret.expose()))
+}
+
+/// The secret that has just been made, unless another has replaced it since.
+pub(super) fn reveal(visit: &Visit, secrets: &SigningSecrets) -> Markup {
+    html! {
+        @if let Some(secret) = visit.result.get("secret").filter(|&secret| secret == secrets.current.expose()) {
+            p.notice.good role="status" {
+                "Copy the signing secret now, since it cannot be looked up later: " code.secret { (secret) }
+            }
+        }
+    }
+}
+
+pub(super) fn section(visit: &Visit, id: &EndpointId, secrets: &SigningSecrets) -> Markup {
+    let now = Timestamp::now();
+    let action = |label, verb, question| {
+        visit.button(label, "endpoint", Fields::default().with("id", id).with("do", verb), Some(question))
+    };
+    let question = if secrets.is_full(now) {
+        "Make a new secret? The oldest one that still signs stops at once, and a server that relies on it will refuse events."
+    } else {
+        "Make a new secret? The old one signs as well for 24 hours."
+    };
+    html! {
+        h2 { "Signing secret" }
+        p.muted { "The newest secret signs every request." }
+        @for until in secrets.grace_ends(now) { p.muted { "An older one signs as well. It stops " (moment(until)) "." } }
+        @if secrets.is_full(now) { p.notice.warn { "One more rotation ends the oldest of these at once." } }
+        div.actions {
+            (action("Rotate the secret", "rotate", question))
+            (action("Replace a leaked secret", "replace", "Make a new secret, and end all the old ones now? Your server will refuse events until it has the new one."))
+        }
+    }
+}
