@@ -99,7 +99,7 @@ impl Visit<'_> {
     }
 
     fn key(&self, id: &str) -> String {
-        self.app.backend.store.keys.form(&digest_of(&[self.session.id.as_bytes(), id.as_bytes()]))
+        self.app.backend.store.keys.form(digest_of(&[self.session.id.as_bytes(), id.as_bytes()]))
     }
 
     fn open(&self, key: &str, sealed: Vec<u8>) -> Option<Done> {

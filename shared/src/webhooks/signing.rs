@@ -50,7 +50,7 @@ pub(super) fn apply(change: &EndpointChange, secrets: &mut SigningSecrets) -> Re
 pub(super) fn check_headers(settings: &Settings) -> Result<()> {
     for name in settings.secrets.signature.iter().flat_map(|signature| signature.header_names()) {
         if let Some(given) = settings.headers.keys().find(|given| given.eq_ignore_ascii_case(name)) {
-            return Err(Error::invalid(&credentials::header_field(given), "the endpoint's signature sets this header"));
+            return Err(Error::invalid(credentials::header_field(given), "the endpoint's signature sets this header"));
         }
         let replaces_login = AUTHORIZATION == name && credentials::has_login(&settings.url);
         require("signature.header", !replaces_login, "the URL's login is sent in this header")?;
