@@ -1,6 +1,6 @@
 //! A Redis server of one test's own.
 
-use std::{path::PathBuf, time::Duration};
+use std::{io::Write, os::unix::process::CommandExt, path::PathBuf, process::Stdio, time::Duration};
 
 use redis::{FromRedisValue, InfoDict, ToRedisArgs};
 use tempfile::TempDir;
@@ -50,7 +50,22 @@ impl Redis {
     /// `kill -9` if it is running, then a new server on the same port and files.
     pub async fn restart(&mut self) {
         self.process.kill();
+        self.drop_torn_write();
         self.process = Self::launch(&self.program, &self.folder, false).await;
+    }
+
+    /// A kill may tear the log's last write, which was never answered. Redis 7.0 can leave part of it in place, and then
+    /// refuse a later start.
+    fn drop_torn_write(&self) {
+        let logs = self.folder.path().join("appendonlydir");
+        let Ok(manifest) = std::fs::read_to_string(logs.join("appendonly.aof.manifest")) else { return };
+        let last = manifest.lines().last().unwrap().split(' ').nth(1).unwrap();
+        let mut check = Process::command(&self.program);
+        check.arg0("redis-check-aof").arg("--fix").arg(logs.join(last)).stdin(Stdio::piped()).stdout(Stdio::null());
+        let mut check = check.spawn().unwrap();
+        // It asks only if there is something to drop.
+        let _ = check.stdin.take().unwrap().write_all(b"y\n");
+        assert!(check.wait().unwrap().success());
     }
 
     pub fn url(&self) -> String {
