@@ -93,10 +93,10 @@ async fn replays_at_the_same_time_send_once() {
 async fn a_large_replay_stops_before_its_deadline_and_goes_on_from_its_cursor() {
     let deployment = Deployment::new().await.set("BULLHOOK_BREAKER_FAILURES", 1_000_000);
     let (api, receiver) = (deployment.serve().await, Receiver::answering(500));
-    let (endpoint, _) = with_dead(&api, &receiver, "a", 3000).await;
-    // Six pages of several round trips each cannot fit in two seconds.
+    let (endpoint, _) = with_dead(&api, &receiver, "a", 6000).await;
+    // Twelve pages, of at least two round trips each, cannot fit in the 1.6 s that it may use.
     let far_redis = rig::Proxy::to(deployment.redis.port);
-    far_redis.now_with(|_, _| rig::Action::Delay(rig::millis(35)));
+    far_redis.now_with(|_, _| rig::Action::Delay(rig::millis(40)));
     let replay =
         deployment.with("BULLHOOK_SHIFT", "2s").with("REDIS_URL", far_redis.redis_url()).function("replay").await;
 
@@ -108,7 +108,7 @@ async fn a_large_replay_stops_before_its_deadline_and_goes_on_from_its_cursor() 
     assert!(calls > 1);
     // They died again meanwhile, and were not replayed twice for it.
     api.emptied(&endpoint).await;
-    assert_eq!((replayed, receiver.count()), (3000, 6000));
+    assert_eq!((replayed, receiver.count()), (6000, 12_000));
 }
 
 #[tokio::test]
