@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     bulk::Replayed,
-    error::{Error, Result},
+    error::Result,
     id::EndpointId,
     outbound::SigningSecret,
     store::Page,
@@ -61,9 +61,7 @@ async fn create_endpoint(
     envelope: Envelope,
     body: Body,
 ) -> Result<(StatusCode, Json<Endpoint>)> {
-    if envelope.idempotency_key.is_some() {
-        return Err(Error::invalid("Idempotency-Key", "give an external_id, which makes this call safe to repeat"));
-    }
+    envelope.refuse_key("give an external_id, which makes this call safe to repeat")?;
     let endpoint = api.app.webhooks.registry.create(owner.as_ref(), body.parse()?).await?;
     Ok((StatusCode::CREATED, Json(endpoint)))
 }

@@ -12,7 +12,7 @@ use super::{
     extract::{Envelope, Id, Query},
 };
 use crate::{
-    error::{Error, Result},
+    error::Result,
     id::{EndpointId, RecordId, Tenant},
     store::Page,
     webhooks::{Event, EventQuery, NewEvent},
@@ -75,9 +75,7 @@ async fn send_events(
     envelope: Envelope,
     body: LargeBody,
 ) -> Result<(StatusCode, Json<CreatedBatch>)> {
-    if envelope.idempotency_key.is_some() {
-        return Err(Error::invalid("Idempotency-Key", "in a batch, give each event its own idempotency_key"));
-    }
+    envelope.refuse_key("in a batch, give each event its own idempotency_key")?;
     let ids = api.app.publish_all(body.parse::<Batch>()?.events, envelope.trace).await?;
     Ok((StatusCode::ACCEPTED, Json(CreatedBatch { ids })))
 }

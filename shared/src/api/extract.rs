@@ -46,7 +46,7 @@ impl<T: FromStr, S: Send + Sync> FromRequestParts<S> for Id<T> {
 
 /// The headers that go with a new event or job.
 pub(super) struct Envelope {
-    pub idempotency_key: Option<Label>,
+    idempotency_key: Option<Label>,
     pub trace: Option<TraceParent>,
 }
 
@@ -59,6 +59,11 @@ impl Envelope {
             }
             (header, field) => Ok(field.or_else(|| header.clone())),
         }
+    }
+
+    /// For a call that cannot honour the header. The error says what to do instead.
+    pub fn refuse_key(&self, instead: &str) -> Result<()> {
+        if self.idempotency_key.is_some() { Err(Error::invalid("Idempotency-Key", instead)) } else { Ok(()) }
     }
 
     fn read(headers: &HeaderMap) -> Result<Self> {
